@@ -1,0 +1,86 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func oneOf(field *string, allowed ...string) func(string) error {
+	return func(text string) error {
+		*field = strings.ToLower(text)
+		if !slices.Contains(allowed, *field) {
+			return fmt.Errorf("%q is not one of %s", text, strings.Join(allowed, ", "))
+		}
+		return nil
+	}
+}
+
+// items splits a list at commas and spaces.
+func items(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
+
+func listOf(field *[]string, allowed ...string) func(string) error {
+	return func(text string) error {
+		*field = items(text)
+		if len(*field) == 0 {
+			return fmt.Errorf("want one or more of %s", strings.Join(allowed, ", "))
+		}
+		for i, item := range *field {
+			if err := oneOf(&(*field)[i], allowed...)(item); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func boolean(field *bool) func(string) error {
+	return func(text string) error {
+		switch strings.ToLower(text) {
+		case "1", "on", "true", "yes":
+			*field = true
+		case "0", "off", "false", "no":
+			*field = false
+		default:
+			return errors.New("want on or off")
+		}
+		return nil
+	}
+}
+
+func size(field *int, least, most int) func(string) error {
+	return func(text string) error {
+		n, ok := parseSize(text)
+		if !ok || n < least || n > most {
+			return fmt.Errorf("want a size from %d to %d bytes, such as 4096, 16k or 1M", least, most)
+		}
+		*field = n
+		return nil
+	}
+}
+
+// parseSize reads a byte count whose optional unit (k, kB, KiB, M, G) is a power of 1024.
+func parseSize(text string) (int, bool) {
+	text = strings.ToLower(text)
+	digits := strings.TrimRight(text, " kmgib")
+	shift, ok := map[string]int{
+		"": 0, "b": 0, "k": 10, "kb": 10, "kib": 10, "m": 20, "mb": 20, "mib": 20, "g": 30, "gb": 30, "gib": 30,
+	}[strings.TrimSpace(text[len(digits):])]
+	n, err := strconv.Atoi(digits)
+	return n << shift, ok && err == nil && n >= 0 && n <= math.MaxInt>>shift
+}
+
+func duration(field *time.Duration, least, most time.Duration) func(string) error {
+	return func(text string) error {
+		d, err := time.ParseDuration(text)
+		if err != nil || d < least || d > most {
+			return fmt.Errorf("want a duration from %v to %v, such as 50us or 2s", least, most)
+		}
+		*field = d
+		return nil
+	}
+}

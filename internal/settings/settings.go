@@ -1,0 +1,80 @@
+// Package settings reads the RANKWIRE_* variables, which reach a rank under any launcher.
+package settings
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const prefix = "RANKWIRE_"
+
+// Settings holds every setting. Where a zero is not a legal value, it leaves the
+// choice to the component concerned.
+type Settings struct {
+	BTL              []string
+	ShmEagerLimit    int
+	ShmRDMA          bool
+	Rendezvous       string
+	UnexpectedBudget int
+	Spin             time.Duration
+}
+
+// variable ties a name, less the prefix, to the parser that fills its field.
+type variable struct {
+	name  string
+	parse func(text string) error
+}
+
+func (s *Settings) variables() []variable {
+	return []variable{
+		{"BTL", listOf(&s.BTL, "self", "shm")},
+		{"SHM_EAGER_LIMIT", size(&s.ShmEagerLimit, 1, 1<<20)},
+		{"SHM_RDMA", boolean(&s.ShmRDMA)},
+		{"RENDEZVOUS", oneOf(&s.Rendezvous, "auto", "get", "put", "shared", "fragments")},
+		{"UNEXPECTED_BUDGET", size(&s.UnexpectedBudget, 0, 1<<40)},
+		{"SPIN", duration(&s.Spin, 0, time.Minute)},
+	}
+}
+
+// identity lists the variables by which rankrun tells a rank who it is.
+func identity() []string { return []string{"RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"} }
+
+// Load reads the settings through getenv. An empty variable counts as unset.
+func Load(getenv func(string) string) (Settings, error) {
+	s := Settings{ShmRDMA: true, Rendezvous: "auto", UnexpectedBudget: 64 << 20, Spin: 200 * time.Microsecond}
+	for _, v := range s.variables() {
+		text := strings.TrimSpace(getenv(prefix + v.name))
+		if text == "" {
+			continue
+		}
+		if err := v.parse(text); err != nil {
+			return Settings{}, fmt.Errorf("%s%s=%q: %w", prefix, v.name, text, err)
+		}
+	}
+	return s, nil
+}
+
+// Names returns the name of every setting.
+func Names() []string {
+	var names []string
+	for _, v := range new(Settings).variables() {
+		names = append(names, prefix+v.name)
+	}
+	return names
+}
+
+// Unknown returns the RANKWIRE_* names in environ that mean nothing: likely typos.
+func Unknown(environ []string) []string {
+	var unknown []string
+	known := Names()
+	for _, entry := range environ {
+		name, _, _ := strings.Cut(entry, "=")
+		short, ours := strings.CutPrefix(name, prefix)
+		if ours && !slices.Contains(known, name) && !slices.Contains(identity(), short) {
+			unknown = append(unknown, name)
+		}
+	}
+	return unknown
+}

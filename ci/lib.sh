@@ -1,0 +1,23 @@
+# Shared by the stages in this folder, which run from the project's root.
+
+# Tools are kept between runs, outside the checkout.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankwire-ci
+
+# apt_install PACKAGE...: installs the Debian packages that are missing.
+apt_install() {
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  apt-get update -qq >&2
+  DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# conda_env NAME PACKAGE...: makes an environment from conda-forge, once, and prints its prefix.
+conda_env() {
+  local prefix=$cache/$1
+  shift
+  [[ -d $prefix/conda-meta ]] || micromamba create -q -y -p "$prefix" -c conda-forge "$@" >&2 || return
+  echo "$prefix"
+}

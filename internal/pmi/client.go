@@ -1,0 +1,179 @@
+package pmi
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const (
+	// pieceSize leaves room in a line for the longest job name and key.
+	pieceSize = maxLine - maxName - maxKey - 64
+	// maxUserKey leaves room in a key for the number of a piece.
+	maxUserKey = maxKey - 10
+)
+
+// Client is a rank's connection to its launcher. Any goroutine may call it, but one
+// request is on the wire at a time: a Get waits while a Barrier does.
+type Client struct {
+	conn       io.ReadWriteCloser
+	rank, size int
+	job        string
+	hosts      []int
+	launcher   int
+
+	mu      sync.Mutex // held from a request to its reply
+	replies *bufio.Scanner
+}
+
+// NewClient does the handshake on conn, which it owns from then on.
+func NewClient(conn io.ReadWriteCloser, rank, size int) (*Client, error) {
+	c := &Client{conn: conn, rank: rank, size: size, replies: bufio.NewScanner(conn)}
+	if err := c.handshake(); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return c, nil
+}
+
+func (c *Client) handshake() error {
+	if _, err := c.call("init", " pmi_version=1 pmi_subversion=1", "response_to_init"); err != nil {
+		return err
+	}
+	reply, err := c.call("get_my_kvsname", "", "my_kvsname")
+	if err != nil {
+		return err
+	}
+	c.job = reply["kvsname"]
+	mapping, err := c.get(mappingKey)
+	if errors.Is(err, errRefused) {
+		return nil
+	}
+	c.hosts = parseMapping(mapping, c.size)
+	return err
+}
+
+// Rank returns this process's rank.
+func (c *Client) Rank() int { return c.rank }
+
+// Size returns the number of ranks.
+func (c *Client) Size() int { return c.size }
+
+// Hosts returns a host number for each rank, or nil if the launcher does not say.
+func (c *Client) Hosts() []int { return c.hosts }
+
+// LauncherPID returns the local process that made the socket, or 0 if it is unknown.
+func (c *Client) LauncherPID() int { return c.launcher }
+
+// Put publishes value, which others can Get after the next Barrier. A key is shared
+// by the whole job, is written once, and has up to 54 letters, digits and "-_./".
+func (c *Client) Put(key string, value []byte) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	// The length in front tells Get how many pieces to fetch.
+	text := base64.RawURLEncoding.EncodeToString(value)
+	text = strconv.Itoa(len(text)) + ":" + text
+	for i := 0; text != ""; i++ {
+		n := min(len(text), pieceSize)
+		if _, err := c.call("put", " kvsname="+c.job+" key="+pieceKey(key, i)+" value="+text[:n], "put_result"); err != nil {
+			return fmt.Errorf("key %s: %w", key, err)
+		}
+		text = text[n:]
+	}
+	return nil
+}
+
+// Get returns what some rank Put before the last Barrier.
+func (c *Client) Get(key string) ([]byte, error) {
+	if err := checkKey(key); err != nil {
+		return nil, err
+	}
+	first, err := c.get(key)
+	if err != nil {
+		return nil, err
+	}
+	digits, rest, _ := strings.Cut(first, ":")
+	length, err := strconv.Atoi(digits)
+	if err != nil {
+		return nil, fmt.Errorf("key %s: %q was not written by a Rankwire rank", key, first)
+	}
+	text := []byte(rest)
+	for i := 1; len(text) < length; i++ {
+		piece, err := c.get(pieceKey(key, i))
+		if err != nil {
+			return nil, err
+		}
+		text = append(text, piece...)
+	}
+	return base64.RawURLEncoding.AppendDecode(nil, text)
+}
+
+// Barrier returns once every rank has called it.
+func (c *Client) Barrier() error {
+	_, err := c.call("barrier_in", "", "barrier_out")
+	return err
+}
+
+// Abort asks the launcher to end the job with code. It does not wait, not even for
+// a Barrier in progress, and the caller should exit next.
+func (c *Client) Abort(code int) {
+	// If the launcher is gone, so is the job.
+	_, _ = fmt.Fprintf(c.conn, "cmd=abort exitcode=%d\n", code)
+}
+
+// Finalize tells the launcher that this rank ended in good order, and disconnects.
+func (c *Client) Finalize() error {
+	_, err := c.call("finalize", "", "finalize_ack")
+	return errors.Join(err, c.conn.Close())
+}
+
+func (c *Client) get(key string) (string, error) {
+	reply, err := c.call("get", " kvsname="+c.job+" key="+key, "get_result")
+	if err != nil {
+		return "", fmt.Errorf("key %s: %w", key, err)
+	}
+	return reply["value"], nil
+}
+
+var errRefused = errors.New("the launcher refused")
+
+func (c *Client) call(command, arguments, want string) (message, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, err := io.WriteString(c.conn, "cmd="+command+arguments+"\n"); err != nil {
+		return nil, fmt.Errorf("PMI %s: lost the launcher: %w", command, err)
+	}
+	if !c.replies.Scan() {
+		return nil, fmt.Errorf("PMI %s: lost the launcher: %w", command, cmp.Or(c.replies.Err(), io.ErrUnexpectedEOF))
+	}
+	reply := parse(c.replies.Text())
+	switch {
+	case reply["cmd"] != want:
+		return nil, fmt.Errorf("PMI %s: unexpected reply %q", command, c.replies.Text())
+	case reply.failed():
+		return nil, fmt.Errorf("PMI %s: %w: %s", command, errRefused, cmp.Or(reply["msg"], "rc="+reply["rc"]))
+	}
+	return reply, nil
+}
+
+func checkKey(key string) error {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./"
+	if key == "" || len(key) > maxUserKey || strings.Trim(key, allowed) != "" {
+		return fmt.Errorf(`PMI key %q: want 1 to %d letters, digits and "-_./"`, key, maxUserKey)
+	}
+	return nil
+}
+
+// pieceKey uses a character that checkKey refuses, so it never gives another value's key.
+func pieceKey(key string, i int) string {
+	if i == 0 {
+		return key
+	}
+	return key + "+" + strconv.Itoa(i)
+}

@@ -1,0 +1,138 @@
+package pmi
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+// join connects a client to s, and returns where the result of Serve will appear.
+func join(t *testing.T, s *Server, rank int) (*Client, <-chan *Failure) {
+	t.Helper()
+	near, far := net.Pipe()
+	t.Cleanup(func() { far.Close() })
+	served := make(chan *Failure, 1)
+	go func() { served <- s.Serve(rank, far) }()
+	c, err := NewClient(near, rank, len(s.members))
+	require.NoError(t, err)
+	return c, served
+}
+
+func TestValuesOfAnyLengthReachEveryRank(t *testing.T) {
+	hosts := []int{0, 0, 1, 1, 2}
+	s := NewServer(hosts)
+	var values [][]byte
+	for _, n := range []int{0, 1, 477, 478, 20_000} {
+		value := make([]byte, n)
+		rand.Read(value)
+		values = append(values, value)
+	}
+	var ranks sync.WaitGroup
+	for rank := range hosts {
+		c, served := join(t, s, rank)
+		ranks.Go(func() {
+			assert.Equal(t, hosts, c.Hosts())
+			assert.NoError(t, c.Put(fmt.Sprint("address-", rank), values[rank]))
+			assert.NoError(t, c.Barrier())
+			var gets sync.WaitGroup
+			for peer, want := range values {
+				gets.Go(func() {
+					got, err := c.Get(fmt.Sprint("address-", peer))
+					assert.NoError(t, err)
+					assert.True(t, bytes.Equal(want, got), "value of rank %d", peer)
+				})
+			}
+			gets.Wait()
+			assert.NoError(t, c.Barrier())
+			assert.NoError(t, c.Finalize())
+			assert.Nil(t, <-served)
+			assert.Nil(t, s.Exited(rank))
+		})
+	}
+	ranks.Wait()
+}
+
+func TestBadKeysAreNamed(t *testing.T) {
+	c, _ := join(t, NewServer([]int{0}), 0)
+	_, err := c.Get("absent")
+	assert.ErrorContains(t, err, "key absent")
+	for _, key := range []string{"", "a b", "a=b", "a\nb", "a+1", strings.Repeat("k", 55)} {
+		assert.ErrorContains(t, c.Put(key, nil), "want 1 to 54 letters")
+	}
+}
+
+func TestAbortKeepsZeroAndNeverTurnsIntoIt(t *testing.T) {
+	for asked, want := range map[int]int{0: 0, 7: 7, -1: 255, 256: 1} {
+		c, served := join(t, NewServer([]int{0, 0}), 1)
+		c.Abort(asked)
+		assert.Equal(t, &Failure{1, want, fmt.Sprint("aborted the job with code ", asked)}, <-served)
+	}
+}
+
+func TestEarlyExitFailsOnlyAJobThatWaits(t *testing.T) {
+	const want = "rank 1 exited before Init, while other ranks wait for it"
+	s := NewServer([]int{0, 0})
+	require.Nil(t, s.Exited(1))
+	assert.EqualError(t, s.Handle(0, "cmd=barrier_in", io.Discard), want)
+
+	s = NewServer([]int{0, 0})
+	require.Nil(t, s.Handle(0, "cmd=barrier_in", io.Discard))
+	assert.EqualError(t, s.Exited(1), want)
+}
+
+func TestExitWithoutFinalizeFails(t *testing.T) {
+	s := NewServer([]int{0})
+	join(t, s, 0)
+	assert.ErrorContains(t, s.Exited(0), "rank 0 exited without closing")
+}
+
+func TestMappingsAreReadAsLaunchersWriteThem(t *testing.T) {
+	for text, want := range map[string][]int{
+		"(vector,(0,1,1))":         {0, 0, 0, 0, 0},
+		"(vector,(0,2,1))":         {0, 1, 0, 1, 0},
+		"(vector,(0,2,2),(2,1,1))": {0, 0, 1, 1, 2},
+		"(vector,(0,0,1))":         nil,
+		"(vector,(0,1))":           nil,
+		"":                         nil,
+	} {
+		assert.Equal(t, want, parseMapping(text, 5), text)
+	}
+}
+
+func TestEveryPlacementSurvivesItsMapping(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		hosts := rapid.SliceOfN(rapid.IntRange(0, 3), 1, 30).Draw(t, "hosts")
+		assert.Equal(t, hosts, parseMapping(formatMapping(hosts), len(hosts)))
+	})
+}
+
+func TestTasksOfAForeignLauncherAreRefused(t *testing.T) {
+	for environ, want := range map[string]string{
+		"":                                   "",
+		"SLURM_NTASKS=8 SLURM_PROCID=0":      "",
+		"SLURM_STEP_NUM_TASKS=1":             "",
+		"OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0": "",
+		"SLURM_STEP_NUM_TASKS=2 PMIX_RANK=0": "use srun --mpi=pmi2",
+		"OMPI_COMM_WORLD_SIZE=2":             "Open MPI's mpirun as one of 2 tasks",
+		"PMI_SIZE=3":                         "one of 3 tasks",
+		"PMIX_RANK=0":                        "only PMIx",
+		"PMI_PORT=localhost:1":               "drop -pmi-port",
+	} {
+		variables := parse(environ)
+		err := foreignLauncher(func(name string) string { return variables[name] })
+		if want == "" {
+			assert.NoError(t, err, environ)
+		} else {
+			assert.ErrorContains(t, err, want, environ)
+		}
+	}
+}

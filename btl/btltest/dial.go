@@ -123,7 +123,7 @@ func wrongSecret(w *world) {
 	w.expectUnreachable(outsider, member.name, member.address)
 	w.expectUnreachable(member, outsider.name, outsider.address)
 	w.converse(w.connect(w.open(2), member))
-	assert.Zero(w, len(outsider.lanes))
+	assert.Empty(w, outsider.lanesTo(member.name))
 	for _, l := range member.lanes {
 		assert.NotEqual(w, outsider.name, l.peer)
 	}

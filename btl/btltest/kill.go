@@ -41,7 +41,7 @@ func killedPeer(w *world) {
 		w.send(l, []byte("alive?"), 0)
 		w.expect(l, key, []byte("alive?"))
 
-		w.doze(btl.OnUrgent, survivor)
+		w.doze(survivor)
 		if working {
 			w.startOperations(l, key)
 			w.send(l, noise(0, l.Limits().MaxPayload), 0)

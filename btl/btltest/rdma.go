@@ -160,7 +160,7 @@ func rdmaWakes(w *world, origin, target *lane) {
 	n := min(origin.Limits().MaxRDMA, 4<<20)
 	key, deregister := w.register(target.rank, noise(1, n))
 	for _, do := range verbs() {
-		w.doze(btl.OnUrgent, origin.rank, target.rank)
+		w.doze(origin.rank, target.rank)
 		local := noise(1, n)
 		require.NoError(w, w.transfer(origin, do, local, key, 0))
 		w.expectBytes(noise(1, n), local, "the local buffer")

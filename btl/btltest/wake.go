@@ -9,10 +9,10 @@ import (
 	"github.com/rankwire/rankwire/btl"
 )
 
-// doze waits until the ranks are armed and have nothing left to do.
-func (w *world) doze(on btl.Alert, ranks ...*rank) {
+// doze waits until the ranks are armed with OnUrgent and have nothing left to do.
+func (w *world) doze(ranks ...*rank) {
 	for _, r := range ranks {
-		r.sleep(on)
+		r.sleep(btl.OnUrgent)
 	}
 	w.until("Arm to succeed on an idle module", func() bool {
 		for _, r := range ranks {
@@ -37,7 +37,7 @@ func dialWakes(w *world) {
 func urgentWakes(w *world) {
 	a, b := w.pair()
 	for i := range 20 {
-		w.doze(btl.OnUrgent, b.rank)
+		w.doze(b.rank)
 		w.send(a, noise(i, 8), 0)
 		w.send(a, noise(i, 9), btl.Urgent|btl.Flags(i)&btl.Batch)
 		w.expect(b, noise(i, 8), noise(i, 9))
@@ -54,7 +54,7 @@ func stallWakes(w *world) {
 	a, b := w.pair()
 	var sent [][]byte
 	for range 4 {
-		w.doze(btl.OnUrgent, a.rank, b.rank)
+		w.doze(a.rank, b.rank)
 		sent = append(sent, w.fill(a)...)
 		w.until("Writable", func() bool { return !a.busy })
 	}

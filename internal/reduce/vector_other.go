@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package reduce
+
+func supported() []instructionSet { return []instructionSet{{"portable", portable}} }

@@ -179,7 +179,7 @@ func TestOpThatDoesNotFitIsAnError(t *testing.T) {
 
 func TestOpsPrintTheirNames(t *testing.T) {
 	assert.Equal(t, "[Sum Prod Min Max LogicalAnd LogicalOr LogicalXor BitAnd BitOr BitXor MinLoc MaxLoc]",
-		fmt.Sprint([]Op{Sum, Prod, Min, Max, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor, MinLoc, MaxLoc}))
+		fmt.Sprintf("%v", []Op{Sum, Prod, Min, Max, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr, BitXor, MinLoc, MaxLoc}))
 }
 
 func TestFindingAndRunningAKernelAllocatesNothing(t *testing.T) {

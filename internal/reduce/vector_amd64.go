@@ -33,6 +33,10 @@ func supported() []instructionSet {
 // vectorise makes a Func that leaves only the last few elements to tail.
 func vectorise(body assembly, tail Func) Func {
 	return func(dst, a, b []byte) {
+		if len(dst) < step { // spares a lone element the loop's set-up
+			tail(dst, a, b)
+			return
+		}
 		for len(dst) >= step {
 			n := min(len(dst), maxCall) &^ (step - 1)
 			_, _ = a[n-1], b[n-1]

@@ -156,6 +156,7 @@ func overMaxRDMA(w *world, origin, target *lane) {
 	deregister()
 }
 
+// rdmaWakes arms before the Get or Put, whose Done is then work that needs a Wake.
 func rdmaWakes(w *world, origin, target *lane) {
 	n := min(origin.Limits().MaxRDMA, 4<<20)
 	key, deregister := w.register(target.rank, noise(1, n))

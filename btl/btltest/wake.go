@@ -50,6 +50,7 @@ func urgentWakes(w *world) {
 	}
 }
 
+// stallWakes arms before the ErrBusy: the promise covers work that later calls cause.
 func stallWakes(w *world) {
 	a, b := w.pair()
 	var sent [][]byte

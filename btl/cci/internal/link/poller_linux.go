@@ -1,0 +1,249 @@
+package link
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// socket is a descriptor that the poller watches.
+type socket struct {
+	fd int // -1 once closed
+	// ready serves the socket, which may well have nothing, and reports whether it had.
+	ready func(events uint32) bool
+	// fail ends a socket that cannot be watched.
+	fail    func(err error)
+	events  uint32
+	epoll   int // the set that it is in, or noSet
+	trusted bool
+}
+
+const noSet = -1
+
+// poller keeps sockets in two epoll sets. Go's netpoller watches the doorbell
+// set, at the price of waking a thread for every packet. So that set holds only
+// listeners and handshakes, and the data set, with the trusted links, counts in
+// it only while armed. A lone trusted link is in no set until then: reading it
+// directly is faster than asking first.
+type poller struct {
+	clock          *Clock
+	file           *os.File // owns doorbell
+	doorbell, data int
+	rung           atomic.Bool // the doorbell set may have events
+	armed, nested  bool
+	sockets        map[int32]*socket
+	trusted        map[*socket]struct{}
+	lone           *socket
+	listeners      []*socket
+	events         [64]unix.EpollEvent
+}
+
+func newPoller(clock *Clock) (*poller, error) {
+	doorbell, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	data, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		unix.Close(doorbell)
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	// NewFile hands a descriptor to the netpoller only if it is non-blocking.
+	err = errors.Join(unix.SetNonblock(doorbell, true), control(doorbell, unix.EPOLL_CTL_ADD, data, 0))
+	p := &poller{
+		clock: clock, file: os.NewFile(uintptr(doorbell), "cci doorbell"), doorbell: doorbell, data: data,
+		sockets: map[int32]*socket{}, trusted: map[*socket]struct{}{},
+	}
+	raw, rawErr := p.file.SyscallConn()
+	if err = errors.Join(err, rawErr); err != nil {
+		p.Close()
+		return nil, err
+	}
+	go raw.Read(p.ring) //nolint:errcheck // it ends, with an error, when the file is closed
+	return p, nil
+}
+
+// ring runs in its own goroutine, whenever the doorbell set gains an event.
+func (p *poller) ring(doorbell uintptr) (done bool) {
+	if readyNow(int(doorbell), unix.EPOLLIN) != 0 {
+		p.rung.Store(true)
+		p.clock.wake()
+	}
+	return false
+}
+
+func control(epoll, op, fd int, events uint32) error {
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
+}
+
+// add watches fd for input, as an untrusted socket. It closes fd if it fails.
+func (p *poller) add(s *socket, fd int) error {
+	if err := control(p.doorbell, unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN); err != nil {
+		unix.Close(fd)
+		return err
+	}
+	s.fd, s.events, s.epoll = fd, unix.EPOLLIN, p.doorbell
+	p.sockets[int32(fd)] = s
+	return nil
+}
+
+func (p *poller) addListener(s *socket, fd int) error {
+	s.fail = func(error) { p.remove(s) }
+	err := p.add(s, fd)
+	if err == nil {
+		p.listeners = append(p.listeners, s)
+	}
+	return err
+}
+
+func (p *poller) StopListening() {
+	for _, s := range p.listeners {
+		p.remove(s)
+	}
+	p.listeners = nil
+}
+
+// remove closes the socket.
+func (p *poller) remove(s *socket) {
+	if s.fd < 0 {
+		return
+	}
+	p.move(s, noSet) // closing is not enough while a forked child shares the socket
+	delete(p.sockets, int32(s.fd))
+	unix.Close(s.fd)
+	s.fd = -1
+	if s.trusted {
+		delete(p.trusted, s)
+		p.regroup()
+	}
+}
+
+func (p *poller) trust(s *socket) {
+	s.trusted = true
+	p.trusted[s] = struct{}{}
+	p.regroup()
+	if s != p.lone {
+		p.move(s, p.data)
+	}
+}
+
+// regroup follows a change in the number of trusted sockets.
+func (p *poller) regroup() {
+	if p.lone != nil && p.lone.fd >= 0 {
+		p.move(p.lone, p.data)
+	}
+	p.lone = nil
+	if len(p.trusted) == 1 {
+		for p.lone = range p.trusted {
+			break
+		}
+	}
+	p.setArmed(p.armed)
+}
+
+func (p *poller) setArmed(armed bool) {
+	p.armed = armed
+	if p.lone != nil {
+		set := noSet
+		if armed {
+			set = p.doorbell
+		}
+		p.move(p.lone, set)
+	}
+	if nested := armed && len(p.trusted) > 1; nested != p.nested {
+		p.nested = nested
+		var events uint32
+		if nested {
+			events = unix.EPOLLIN
+		}
+		_ = control(p.doorbell, unix.EPOLL_CTL_MOD, p.data, events) // allocates nothing, so cannot fail
+	}
+}
+
+func (p *poller) move(s *socket, set int) {
+	if s.epoll == set {
+		return
+	}
+	if s.epoll != noSet {
+		_ = control(s.epoll, unix.EPOLL_CTL_DEL, s.fd, 0) // it is a member
+	}
+	s.epoll = set
+	if set == noSet {
+		return
+	}
+	if err := control(set, unix.EPOLL_CTL_ADD, s.fd, s.events); err != nil {
+		s.epoll = noSet
+		p.clock.After(0, func() {
+			if s.fd >= 0 {
+				s.fail(err)
+			}
+		})
+	}
+}
+
+// want changes the events that the socket is watched for.
+func (p *poller) want(s *socket, events uint32) {
+	if s.events != events && s.fd >= 0 {
+		s.events = events
+		if s.epoll != noSet {
+			_ = control(s.epoll, unix.EPOLL_CTL_MOD, s.fd, events) // allocates nothing, so cannot fail
+		}
+	}
+}
+
+func (p *poller) Poll() (busy bool) {
+	if p.rung.Load() {
+		p.rung.Store(false)
+		p.Disarm() // the wake-up that came with the ring has used the promise up
+		if events := epollReady(p.doorbell, p.events[:]); len(events) > 0 {
+			p.rung.Store(true) // what is left unread will not ring again
+			p.serve(events)
+			busy = true
+		}
+	}
+	switch s := p.lone; {
+	case s != nil && s.events == unix.EPOLLIN:
+		return s.ready(unix.EPOLLIN) || busy
+	case s != nil:
+		events := readyNow(s.fd, s.events)
+		return events != 0 && s.ready(events) || busy
+	case len(p.trusted) > 0:
+		return p.serve(epollReady(p.data, p.events[:])) || busy
+	}
+	return busy
+}
+
+func (p *poller) serve(events []unix.EpollEvent) (busy bool) {
+	for _, event := range events {
+		if s := p.sockets[event.Fd]; s != nil && s.ready(event.Events) {
+			busy = true
+		}
+	}
+	return busy
+}
+
+func (p *poller) Arm() bool {
+	if p.rung.Load() {
+		return false
+	}
+	p.setArmed(true)
+	if readyNow(p.doorbell, unix.EPOLLIN) != 0 {
+		p.Disarm()
+		p.rung.Store(true)
+		return false
+	}
+	return true
+}
+
+func (p *poller) Disarm() {
+	if p.armed {
+		p.setArmed(false)
+	}
+}
+
+func (p *poller) Close() error {
+	p.StopListening()
+	return errors.Join(p.file.Close(), unix.Close(p.data))
+}

@@ -1,0 +1,209 @@
+package link
+
+import (
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
+)
+
+const (
+	// acceptBurst bounds the new links of one listener in one Poll.
+	acceptBurst = 16
+	// acceptPause is how long a listener rests when the process is out of descriptors.
+	acceptPause = 50 * time.Millisecond
+)
+
+type tcpNetwork struct {
+	*poller
+	buffer []byte // every link reads into it, and keeps nothing there
+	parts  [64]unix.Iovec
+}
+
+// NewTCP returns the network of cci-tcp.
+func NewTCP(clock *Clock) (Network, error) {
+	p, err := newPoller(clock)
+	if err != nil {
+		return nil, err
+	}
+	return &tcpNetwork{poller: p, buffer: make([]byte, 256<<10)}, nil
+}
+
+// tuneTCP sets options that an accepted socket inherits from its listener.
+func tuneTCP(fd int, local netip.Addr) {
+	prefer(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	if local.IsLoopback() {
+		// Loopback has no congestion, and the pacing of a default such as BBR only slows it.
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	}
+}
+
+func (n *tcpNetwork) Listen(addr netip.Addr, accept func(Link)) (netip.AddrPort, error) {
+	fd, at, err := openSocket(unix.SOCK_STREAM, addr, func(fd int) { tuneTCP(fd, addr) }, func(fd int) error {
+		return os.NewSyscallError("listen", unix.Listen(fd, 1<<16))
+	})
+	if err != nil {
+		return at, err
+	}
+	s := new(socket)
+	s.ready = func(uint32) bool { return n.acceptSome(s, accept) }
+	return at, n.addListener(s, fd)
+}
+
+func (n *tcpNetwork) acceptSome(listener *socket, accept func(Link)) bool {
+	for range acceptBurst {
+		fd, _, err := unix.Accept4(listener.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+		switch err { //nolint:errorlint // a bare errno
+		case nil:
+			if l, err := n.newLink(fd); err == nil {
+				accept(l)
+			}
+		case unix.EAGAIN:
+			return true
+		case unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM:
+			n.want(listener, 0)
+			n.clock.After(acceptPause, func() { n.want(listener, unix.EPOLLIN) })
+			return true
+		}
+	}
+	return true
+}
+
+func (n *tcpNetwork) Dial(from netip.Addr, to netip.AddrPort) (Link, error) {
+	fd, _, err := dialSocket(unix.SOCK_STREAM, from, to, func(fd int) {
+		tuneTCP(fd, from)
+		prefer(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1) // lets links share ports
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The listener speaks first, so there is no need to watch for the end of connect.
+	return n.newLink(fd)
+}
+
+type tcpLink struct {
+	socket
+	net      *tcpNetwork
+	out      *sendq.Queue
+	receiver Receiver
+	mute     bool  // nothing more will be written
+	writeErr error // kept until all that arrived has been read
+}
+
+func (n *tcpNetwork) newLink(fd int) (Link, error) {
+	l := &tcpLink{net: n}
+	l.ready, l.fail = l.serve, func(err error) { l.receiver.Broken(err) }
+	return l, n.add(&l.socket, fd)
+}
+
+func (l *tcpLink) Start(out *sendq.Queue, r Receiver) { l.out, l.receiver = out, r }
+func (l *tcpLink) Trust()                             { l.net.trust(&l.socket) }
+func (l *tcpLink) Tick(time.Duration)                 {}
+func (l *tcpLink) Close()                             { l.net.remove(&l.socket) }
+
+func (l *tcpLink) serve(events uint32) (busy bool) {
+	if events&unix.EPOLLOUT != 0 {
+		l.net.want(&l.socket, unix.EPOLLIN)
+		l.receiver.Drained()
+		busy = true
+	}
+	return events&^unix.EPOLLOUT != 0 && l.read() || busy
+}
+
+func (l *tcpLink) read() bool {
+	direct, ahead := l.receiver.Space()
+	buffer := l.net.buffer[:min(ahead, len(l.net.buffer))]
+	var n int
+	var errno unix.Errno
+	if len(direct) == 0 {
+		n, errno = recv(l.fd, buffer)
+	} else {
+		parts := append(l.net.parts[:0], iovec(direct), iovec(buffer))
+		n, errno = recvmsg(l.fd, parts)
+		clear(parts)
+	}
+	switch {
+	case again(errno):
+		return false
+	case n == 0:
+		l.receiver.Broken(l.cause(errno))
+		return true
+	}
+	if filled := min(n, len(direct)); filled > 0 {
+		l.receiver.Filled(filled)
+		n -= filled
+	}
+	if n > 0 && l.fd >= 0 {
+		l.receiver.Feed(buffer[:n])
+	}
+	return true
+}
+
+// cause explains the end of the incoming stream.
+func (l *tcpLink) cause(errno unix.Errno) error {
+	switch {
+	case l.writeErr != nil:
+		return l.writeErr
+	case errno == 0 || errno == unix.ECONNRESET || errno == unix.EPIPE:
+		return ErrEnded
+	}
+	return errno
+}
+
+func (l *tcpLink) Flush() {
+	if l.mute {
+		l.out.Discard()
+	}
+	if l.events&unix.EPOLLOUT != 0 {
+		return // still full
+	}
+	for l.out.Unsent() > 0 {
+		n, offered, errno := l.write()
+		if errno != 0 && !again(errno) {
+			l.writeErr, l.mute = l.cause(errno), true
+			l.out.Discard()
+			_ = unix.Shutdown(l.fd, unix.SHUT_RDWR) // makes sure that reading ends too
+			return
+		}
+		l.out.Advance(n)
+		l.out.Release(l.out.Sent())
+		if n < offered {
+			l.net.want(&l.socket, unix.EPOLLIN|unix.EPOLLOUT)
+			return
+		}
+	}
+}
+
+// write makes one system call.
+func (l *tcpLink) write() (n, offered int, errno unix.Errno) {
+	at, unsent := l.out.Sent(), l.out.Unsent()
+	if piece := l.out.Piece(at, unsent); len(piece) == unsent {
+		n, errno = send(l.fd, piece)
+		return n, unsent, errno
+	}
+	parts := l.net.parts[:0]
+	for offered < unsent && len(parts) < cap(parts) {
+		piece := l.out.Piece(at+int64(offered), unsent-offered)
+		parts = append(parts, iovec(piece))
+		offered += len(piece)
+	}
+	n, errno = sendmsg(l.fd, parts)
+	clear(parts)
+	return n, offered, errno
+}
+
+// Undelivered includes what the peer's kernel has not acknowledged: closing a
+// socket with unread input resets it, and would discard those bytes.
+func (l *tcpLink) Undelivered() int {
+	inKernel, _ := unix.IoctlGetUint32(l.fd, unix.SIOCOUTQ)
+	return l.out.Held() + int(inKernel)
+}
+
+func (l *tcpLink) Shutdown() {
+	l.mute = true
+	l.net.want(&l.socket, unix.EPOLLIN)
+	_ = unix.Shutdown(l.fd, unix.SHUT_WR) // fails only if the peer has gone, which reading will show
+}

@@ -1,0 +1,211 @@
+package link
+
+import (
+	"errors"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rankwire/rankwire/btl/cci/internal/rudp"
+	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
+	"github.com/rankwire/rankwire/btl/cci/internal/wire"
+)
+
+const firstOpenRetry = 10 * time.Millisecond
+
+// udpLink joins a rudp.Session to a socket.
+type udpLink struct {
+	socket
+	net          *udpNetwork
+	out          *sendq.Queue
+	receiver     Receiver
+	peer         netip.Addr
+	caller       caller // zero in a dialler
+	ours, theirs wire.Open
+	session      *rudp.Session // nil until a dialler has its reply
+
+	openAt, openBackoff time.Duration
+	gso                 bool
+	streaming           bool  // the last read found something, so the next may find much
+	err                 error // kept until all that arrived has been read
+}
+
+func (l *udpLink) Start(out *sendq.Queue, r Receiver) {
+	l.out, l.receiver = out, r
+	if l.accepted() {
+		l.session = rudp.New(l.ours, l.theirs, out, l)
+	} else {
+		l.sendOpen(l.net.clock.Now())
+	}
+}
+
+func (l *udpLink) accepted() bool { return l.caller.from.IsValid() }
+
+// running is false in an accepted link until the dialler has moved to its port,
+// which also shows that the dialler's address is not forged.
+func (l *udpLink) running() bool {
+	return l.fd >= 0 && l.session != nil && (l.session.Heard() || !l.accepted())
+}
+
+func (l *udpLink) Trust()           { l.net.trust(&l.socket) }
+func (l *udpLink) Undelivered() int { return l.out.Held() }
+
+func (l *udpLink) Shutdown() {
+	if l.running() {
+		l.session.Shutdown()
+	}
+}
+
+func (l *udpLink) Close() {
+	if l.running() {
+		l.session.Close()
+	}
+	delete(l.net.accepted, l.caller)
+	l.net.remove(&l.socket)
+}
+
+func (l *udpLink) Flush() {
+	if l.running() {
+		l.session.Flush(l.net.clock.Now())
+		l.transmit()
+	}
+}
+
+// transmit follows every call of the session that may have sent data.
+func (l *udpLink) transmit() {
+	l.net.batch.send(l)
+	l.net.clock.Schedule(l.session.Deadline())
+}
+
+func (l *udpLink) Tick(now time.Duration) {
+	switch {
+	case l.err != nil:
+		l.net.clock.Schedule(now) // until the socket is empty
+		l.read(unix.EPOLLIN)
+	case l.session == nil && now >= l.openAt:
+		l.sendOpen(now)
+	case l.session == nil:
+		l.net.clock.Schedule(l.openAt)
+	case l.running():
+		l.session.Tick(now)
+		l.transmit()
+	}
+}
+
+func (l *udpLink) sendOpen(now time.Duration) {
+	l.SendControl(l.ours.Append(nil))
+	l.openAt = now + l.openBackoff
+	l.openBackoff = min(2*l.openBackoff, rudp.ProbeInterval)
+	l.net.clock.Schedule(l.openAt)
+}
+
+// replied takes what a dialler got from the listener.
+func (l *udpLink) replied(datagram []byte) {
+	reply, err := wire.ParseOpen(datagram)
+	if errors.Is(err, wire.ErrVersion) {
+		l.end(err)
+	}
+	if err != nil || reply.Echo != l.ours.ID || reply.Port == 0 {
+		return
+	}
+	if err := unix.Connect(l.fd, sockaddr(netip.AddrPortFrom(l.peer, reply.Port))); err != nil {
+		l.end(err)
+		return
+	}
+	l.reportUnreachable(0)
+	l.session = rudp.New(l.ours, reply, l.out, l)
+	l.Tick(l.net.clock.Now())
+}
+
+// reportUnreachable sets whether the socket fails on an unreachable host, not
+// only on a closed port. A dial should; an open link should outlast a bad moment.
+func (l *udpLink) reportUnreachable(on int) {
+	if l.peer.Is4() {
+		prefer(l.fd, unix.IPPROTO_IP, unix.IP_RECVERR, on)
+	} else {
+		prefer(l.fd, unix.IPPROTO_IPV6, unix.IPV6_RECVERR, on)
+	}
+}
+
+// pathDatagram is the largest datagram that the kernel believes to reach the peer whole.
+func (l *udpLink) pathDatagram() int {
+	level, option, headers := unix.IPPROTO_IP, unix.IP_MTU, 20+8
+	if l.peer.Is6() {
+		level, option, headers = unix.IPPROTO_IPV6, unix.IPV6_MTU, 40+8
+	}
+	mtu, _ := unix.GetsockoptInt(l.fd, level, option)
+	return min(max(mtu-headers, wire.MinDatagram), wire.MaxDatagram)
+}
+
+func (l *udpLink) end(err error) {
+	if l.err == nil {
+		l.err = err
+		l.net.clock.Schedule(0)
+	}
+}
+
+// trouble takes the error of a send or a read. Most only mean that a datagram is lost.
+func (l *udpLink) trouble(errno unix.Errno) {
+	switch {
+	case errno == 0 || again(errno) || errno == unix.ENOBUFS:
+	case l.session == nil && errno != unix.EPERM: // a firewall gives that for a packet it drops
+		l.end(errno)
+	case l.session == nil:
+	case errno == unix.ECONNREFUSED:
+		l.end(ErrEnded)
+	case errno == unix.EMSGSIZE:
+		l.session.Shrink(l.pathDatagram())
+	}
+}
+
+func (l *udpLink) read(uint32) bool {
+	n := l.net
+	count, errno := 1, unix.Errno(0)
+	if l.streaming {
+		count, errno = recvmmsg(l.fd, n.messages[:])
+	} else {
+		var size int
+		size, errno = recv(l.fd, n.buffers[0])
+		n.messages[0].n = uint32(size)
+	}
+	if l.streaming = errno == 0; errno != 0 {
+		if l.err != nil && errno != unix.EINTR {
+			l.receiver.Broken(l.err)
+			return true
+		}
+		l.trouble(errno)
+		return !again(errno)
+	}
+	now, held := n.clock.Now(), l.out.Held()
+	for i := 0; i < count && l.fd >= 0; i++ {
+		if datagram := n.buffers[i][:n.messages[i].n]; l.session == nil {
+			l.replied(datagram)
+		} else if l.session.Receive(datagram, now) {
+			l.end(ErrEnded)
+		}
+	}
+	if l.running() {
+		l.session.Flush(now)
+		l.transmit()
+		if held > 0 {
+			l.receiver.Drained()
+		}
+	}
+	return true
+}
+
+// Deliver, SendData and SendControl make the link its session's rudp.Port.
+
+func (l *udpLink) Deliver(data []byte) {
+	if l.fd >= 0 {
+		l.receiver.Feed(data)
+	}
+}
+
+func (l *udpLink) SendData(p *wire.Packet, at int64) { l.net.batch.add(l, p, at) }
+
+func (l *udpLink) SendControl(datagram []byte) {
+	_, errno := send(l.fd, datagram)
+	l.trouble(errno)
+}

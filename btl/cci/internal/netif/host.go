@@ -1,0 +1,108 @@
+// Package netif finds this host's interfaces, and the paths from them to a peer's.
+// It never looks up a name, and sends nothing.
+package netif
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/rankwire/rankwire/btl/cci/internal/wire"
+)
+
+// Bandwidths, in bytes a second, of interfaces that state no speed.
+const (
+	megabit           = 1e6 / 8
+	unknownBandwidth  = 1000 * megabit
+	loopbackBandwidth = 40000 * megabit
+)
+
+// Addr is one address of one interface.
+type Addr struct {
+	Name      string
+	Interface uint32
+	Prefix    netip.Prefix // the address, and the length of its subnet
+	Bandwidth int64
+}
+
+// IP is the address itself.
+func (a Addr) IP() netip.Addr { return a.Prefix.Addr() }
+
+// Host is the network namespace that a rank lives in.
+type Host struct {
+	Place wire.Place
+	// All are the addresses of the interfaces that are up; Chosen are those in use.
+	All, Chosen []Addr
+	// Source returns the address from which the kernel would send to a peer's.
+	Source func(to netip.AddrPort) (netip.Addr, error)
+}
+
+// Discover describes the caller's namespace, and chooses its addresses.
+func Discover(include, exclude []string) (*Host, error) {
+	all, err := addresses()
+	if err != nil {
+		return nil, fmt.Errorf("listing the network interfaces: %w", err)
+	}
+	chosen, err := Choose(all, include, exclude)
+	if err != nil {
+		return nil, err
+	}
+	return &Host{Place: place(), All: all, Chosen: chosen, Source: routeSource}, nil
+}
+
+func addresses() ([]Addr, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	var all []Addr
+	for _, ifc := range interfaces {
+		if ifc.Flags&net.FlagUp == 0 {
+			continue
+		}
+		addrs, err := ifc.Addrs()
+		if err != nil {
+			return nil, err
+		}
+		for _, a := range addrs {
+			// Link-local addresses are left out: the same one can be on every link.
+			if p, err := netip.ParsePrefix(a.String()); err == nil && (p.Addr().IsLoopback() || p.Addr().IsGlobalUnicast()) {
+				all = append(all, Addr{Name: ifc.Name, Interface: uint32(ifc.Index), Prefix: p, Bandwidth: bandwidth(ifc)})
+			}
+		}
+	}
+	return all, nil
+}
+
+func bandwidth(ifc net.Interface) int64 {
+	if ifc.Flags&net.FlagLoopback != 0 {
+		return loopbackBandwidth
+	}
+	text, _ := os.ReadFile("/sys/class/net/" + ifc.Name + "/speed")
+	if speed, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32); err == nil && speed > 0 {
+		return speed * megabit
+	}
+	return unknownBandwidth
+}
+
+// place is the same for all hosts that have no /proc. Their addresses then tell them apart.
+func place() wire.Place {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
+	sum := sha256.Sum256(append(boot, namespace...))
+	return wire.Place(sum[:])
+}
+
+// routeSource connects a UDP socket, which consults the routes and sends nothing.
+func routeSource(to netip.AddrPort) (netip.Addr, error) {
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer conn.Close()
+	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
+}

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 )
 
 const (
@@ -120,11 +121,24 @@ func (c *Client) Barrier() error {
 	return err
 }
 
-// Abort asks the launcher to end the job with code. It does not wait, not even for
-// a Barrier in progress, and the caller should exit next.
+// Abort asks the launcher to end the job with code. A Barrier in progress does not hold
+// it up. It then waits a moment to be killed, so that no peer sees this rank die, and
+// fails in turn, before the launcher knows the cause. If it returns, the caller exits.
 func (c *Client) Abort(code int) {
-	// If the launcher is gone, so is the job.
-	_, _ = fmt.Fprintf(c.conn, "cmd=abort exitcode=%d\n", code)
+	if _, err := fmt.Fprintf(c.conn, "cmd=abort exitcode=%d\n", code); err != nil {
+		return // the launcher is gone, and so is the job
+	}
+	hungUp := make(chan struct{})
+	go func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.replies.Scan()
+		close(hungUp)
+	}()
+	select {
+	case <-hungUp:
+	case <-time.After(time.Second):
+	}
 }
 
 // Finalize tells the launcher that this rank ended in good order, and disconnects.

@@ -21,7 +21,10 @@ func join(t *testing.T, s *Server, rank int) (*Client, <-chan *Failure) {
 	near, far := net.Pipe()
 	t.Cleanup(func() { far.Close() })
 	served := make(chan *Failure, 1)
-	go func() { served <- s.Serve(rank, far) }()
+	go func() {
+		served <- s.Serve(rank, far)
+		far.Close()
+	}()
 	c, err := NewClient(near, rank, len(s.members))
 	require.NoError(t, err)
 	return c, served
@@ -74,7 +77,7 @@ func TestAbortKeepsZeroAndNeverTurnsIntoIt(t *testing.T) {
 	for asked, want := range map[int]int{0: 0, 7: 7, -1: 255, 256: 1} {
 		c, served := join(t, NewServer([]int{0, 0}), 1)
 		c.Abort(asked)
-		assert.Equal(t, &Failure{1, want, fmt.Sprint("aborted the job with code ", asked)}, <-served)
+		assert.Equal(t, &Failure{1, want, fmt.Sprint("aborted the job with code ", asked), true}, <-served)
 	}
 }
 

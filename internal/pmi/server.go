@@ -11,9 +11,10 @@ import (
 
 // Failure is a reason to end the job.
 type Failure struct {
-	Rank   int
-	Code   int    // the job's exit code; an abort may ask for 0
-	Reason string // follows the words "rank N"
+	Rank    int
+	Code    int    // the job's exit code; an abort may ask for 0
+	Reason  string // follows the words "rank N"
+	Aborted bool   // the rank asked for it
 }
 
 func (f *Failure) Error() string { return fmt.Sprintf("rank %d %s", f.Rank, f.Reason) }
@@ -76,7 +77,7 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 	switch request["cmd"] {
 	case "init":
 		if request["pmi_version"] != "1" {
-			return &Failure{rank, 1, fmt.Sprintf("speaks PMI version %q, and only version 1 is served", request["pmi_version"])}
+			return &Failure{Rank: rank, Code: 1, Reason: fmt.Sprintf("speaks PMI version %q, and only version 1 is served", request["pmi_version"])}
 		}
 		m.joined = true
 		reply = "response_to_init rc=0 pmi_version=1 pmi_subversion=1"
@@ -105,7 +106,7 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 	case "abort":
 		return aborted(rank, request["exitcode"])
 	default:
-		return &Failure{rank, 1, fmt.Sprintf("sent a PMI request that is not served: %.80q", line)}
+		return &Failure{Rank: rank, Code: 1, Reason: fmt.Sprintf("sent a PMI request that is not served: %.80q", line)}
 	}
 	_, _ = io.WriteString(w, "cmd="+reply+"\n")
 	return nil
@@ -121,7 +122,7 @@ func aborted(rank int, text string) *Failure {
 	if code != 0 && code&0xff == 0 {
 		code = 1
 	}
-	return &Failure{rank, code & 0xff, reason}
+	return &Failure{Rank: rank, Code: code & 0xff, Reason: reason, Aborted: true}
 }
 
 func (s *Server) enterBarrier(m *member, w io.Writer) *Failure {
@@ -139,13 +140,20 @@ func (s *Server) enterBarrier(m *member, w io.Writer) *Failure {
 	return s.stranded()
 }
 
+// Joined reports whether a rank is between Init and Finalize.
+func (s *Server) Joined(rank int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.members[rank].joined
+}
+
 // Exited records that a rank exited with status 0. That is a failure if it had joined
 // the job and not left it, or if others wait for it, now or later.
 func (s *Server) Exited(rank int) *Failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.members[rank].joined {
-		return &Failure{rank, 1, "exited without closing its world communicator (Close, or MPI_Finalize)"}
+		return &Failure{Rank: rank, Code: 1, Reason: "exited without closing its world communicator (Close, or MPI_Finalize)"}
 	}
 	if s.exited < 0 {
 		s.exited = rank
@@ -159,8 +167,8 @@ func (s *Server) stranded() *Failure {
 	case s.waiting == 0 || s.exited < 0:
 		return nil
 	case s.members[s.exited].done:
-		return &Failure{s.exited, 1, "exited while other ranks still wait for it"}
+		return &Failure{Rank: s.exited, Code: 1, Reason: "exited while other ranks still wait for it"}
 	default:
-		return &Failure{s.exited, 1, "exited before Init, while other ranks wait for it"}
+		return &Failure{Rank: s.exited, Code: 1, Reason: "exited before Init, while other ranks wait for it"}
 	}
 }

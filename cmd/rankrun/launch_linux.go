@@ -1,0 +1,19 @@
+package main
+
+import (
+	"github.com/rankwire/rankwire/internal/agent"
+	"github.com/rankwire/rankwire/internal/control"
+	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/launcher"
+)
+
+func launch(spec *job.Spec) int { return launcher.Run(spec) }
+
+// serveAsAgent reports whether another rankrun started this one, and if so serves it.
+func serveAsAgent(args []string) bool {
+	if len(args) != 2 || args[0] != control.AgentFlag {
+		return false
+	}
+	agent.Main(args[1] == control.Remote)
+	return true
+}

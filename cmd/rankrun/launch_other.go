@@ -1,0 +1,17 @@
+//go:build !linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/rankwire/rankwire/internal/job"
+)
+
+func launch(*job.Spec) int {
+	fmt.Fprintln(os.Stderr, "rankrun: ranks run as processes only on Linux; elsewhere, package mpitest runs them as goroutines")
+	return 1
+}
+
+func serveAsAgent([]string) bool { return false }

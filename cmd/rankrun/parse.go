@@ -1,0 +1,123 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/settings"
+)
+
+// commandLine is the result of parsing. Package flag cannot do the work: mpirun's flags
+// take up to two values, and start again after each colon.
+type commandLine struct {
+	spec          job.Spec
+	help, version bool
+	warnings      []string
+
+	environ []string
+	program job.Program // the one being read
+	hosts   []string    // its -H values
+	unbound bool        // --bind-to none was given
+}
+
+func parse(args, environ []string) (*commandLine, error) {
+	c := &commandLine{environ: environ}
+	for {
+		rest, err := c.parseFlags(args)
+		if err != nil || c.help || c.version {
+			return c, err
+		}
+		end := slices.Index(rest, ":")
+		if end < 0 {
+			end = len(rest)
+		}
+		if err := c.endProgram(rest[:end]); err != nil {
+			return c, err
+		}
+		if end == len(rest) {
+			return c, c.check()
+		}
+		args = rest[end+1:]
+	}
+}
+
+// parseFlags returns what follows the flags.
+func (c *commandLine) parseFlags(args []string) ([]string, error) {
+	flags := c.flags()
+	for len(args) > 0 && strings.HasPrefix(args[0], "-") && !c.help && !c.version {
+		if args[0] == "--" {
+			return args[1:], nil
+		}
+		written, attached, hasAttached := strings.Cut(args[0], "=")
+		name := strings.TrimPrefix(written[1:], "-")
+		i := slices.IndexFunc(flags, func(f flag) bool { return f.answersTo(name) })
+		if i < 0 {
+			return nil, fmt.Errorf("unknown flag %s; rankrun --help lists the flags", written)
+		}
+		f, want := flags[i], len(strings.Fields(flags[i].values))
+		if args = args[1:]; hasAttached {
+			if want == 0 {
+				return nil, fmt.Errorf("%s takes no value", written)
+			}
+			args = append([]string{attached}, args...)
+		}
+		// Hydra takes -genv NAME=VALUE as well as -genv NAME VALUE.
+		if f.values == nameAndValue && len(args) > 0 {
+			if name, value, ok := strings.Cut(args[0], "="); ok {
+				args = append([]string{name, value}, args[1:]...)
+			}
+		}
+		if len(args) < want {
+			return nil, fmt.Errorf("%s needs %s", written, f.values)
+		}
+		if err := f.set(args[:want]); err != nil {
+			return nil, fmt.Errorf("%s %.80q: %w", written, strings.Join(args[:want], " "), err)
+		}
+		args = args[want:]
+	}
+	return args, nil
+}
+
+func (c *commandLine) endProgram(args []string) error {
+	switch {
+	case len(args) > 0 && args[0] != "":
+		c.program.Args = args
+		c.spec.Programs = append(c.spec.Programs, c.program)
+		c.program, c.hosts = job.Program{}, nil
+		return nil
+	case c.spec.Programs != nil:
+		return errors.New(`no program after ":"`)
+	default:
+		return errors.New("no program given; try rankrun -n 2 ./examples/hello, or rankrun --help")
+	}
+}
+
+// check looks at what spans flags, and at the settings that each program's ranks will see.
+func (c *commandLine) check() error {
+	if c.spec.CoresPerRank > 0 && !c.unbound {
+		if c.spec.BindTo == "socket" {
+			return errors.New("PE=n binds ranks to cores, which conflicts with --bind-to socket")
+		}
+		c.spec.BindTo = "core"
+	}
+	for _, p := range c.spec.Programs {
+		env := slices.Concat(c.environ, c.spec.Env, p.Env)
+		for _, name := range settings.Unknown(env) {
+			c.warn("%s is not a setting, and has no effect", name)
+		}
+		if _, err := settings.Load(func(name string) string { return job.Getenv(env, name) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warn says each thing once.
+func (c *commandLine) warn(format string, values ...any) {
+	if text := fmt.Sprintf(format, values...); !slices.Contains(c.warnings, text) {
+		c.warnings = append(c.warnings, text)
+	}
+}

@@ -1,0 +1,51 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// FindExecutable returns the absolute path of a program. A bare name is sought in the
+// folders of path and then, as mpirun does, in dir, where relative names start too.
+func FindExecutable(name, path, dir string) (string, error) {
+	folders, where := []string{"."}, ""
+	if !strings.Contains(name, "/") {
+		folders, where = append(filepath.SplitList(path), "."), " in PATH or the working folder"
+	}
+	err := fmt.Errorf("cannot run %s: %w%s", name, fs.ErrNotExist, where)
+	for _, folder := range folders {
+		file, absErr := filepath.Abs(Within(Within(dir, folder), name))
+		if absErr != nil {
+			return "", absErr
+		}
+		if info, statErr := os.Stat(file); statErr != nil || info.IsDir() && where != "" {
+			continue
+		}
+		if _, lookErr := exec.LookPath(file); lookErr == nil {
+			return file, nil
+		}
+		err = fmt.Errorf("cannot run %s: %s is not an executable file", name, file)
+	}
+	return "", err
+}
+
+// Within returns where name leads from dir.
+func Within(dir, name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(dir, name)
+}
+
+// ExitCode returns a shell's code for a program that could not be run.
+func ExitCode(err error) int {
+	if errors.Is(err, fs.ErrNotExist) {
+		return 127
+	}
+	return 126
+}

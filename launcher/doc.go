@@ -1,0 +1,11 @@
+// Package launcher is the inside of the rankrun command: it places, starts, watches and
+// ends the ranks of a job, and knows nothing of their messages.
+//
+// Each host, this one included, has an agent: a second rankrun process that is the parent
+// of that host's ranks. The launcher only talks to agents, over their standard streams, and
+// takes every decision in one event loop. An agent whose stream ends kills all that it
+// started, so nothing outlives a launcher, however it dies.
+//
+//	terminal - launcher -+- pipes ------- agent - ranks
+//	                     +- ssh or srun - agent - ranks
+package launcher

@@ -1,0 +1,182 @@
+//go:build linux
+
+package launcher
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/rankwire/rankwire/internal/control"
+	"github.com/rankwire/rankwire/internal/proctree"
+)
+
+// phase only ever rises.
+type phase int
+
+const (
+	starting  phase = iota
+	running         // every agent was told to start its ranks
+	settling        // a rank has failed; news of an earlier failure may be on its way
+	ending          // the verdict is fixed, and the ranks were asked to end
+	killing         // the agents were told to kill them
+	concluded       // every agent is gone
+)
+
+const (
+	settleTime = 100 * time.Millisecond
+	termGrace  = 2 * time.Second
+	killGrace  = 6 * time.Second
+
+	exitTimeout = 124 // as timeout(1)
+)
+
+func (r *run) exited(rank int, status syscall.WaitStatus) {
+	if status != 0 {
+		r.rankFailed(fromStatus(rank, status))
+	} else if failure := r.pmi.Exited(rank); failure != nil {
+		r.rankFailed(fromPMI(failure))
+	}
+}
+
+// rankFailed holds the rule that one failing rank ends the job.
+func (r *run) rankFailed(f rankFailure) {
+	if r.phase > settling {
+		return
+	}
+	r.verdict.consider(f)
+	if r.phase < settling {
+		r.phase = settling
+		r.after(settleTime, func() { r.end(syscall.SIGTERM) })
+	}
+}
+
+// fail ends the job for a reason that lies outside its ranks.
+func (r *run) fail(code int, message string) {
+	r.verdict.decide(code, message)
+	r.end(syscall.SIGTERM)
+}
+
+// end sends the ranks s, and kills them if that is not enough.
+func (r *run) end(s syscall.Signal) {
+	if r.phase >= ending {
+		return
+	}
+	r.blameRank()
+	if r.phase == starting {
+		r.kill()
+		return
+	}
+	r.phase = ending
+	r.broadcast(control.Frame{Kind: control.Signal, Value: int(s)})
+	r.after(termGrace, r.kill)
+}
+
+func (r *run) kill() {
+	if r.phase >= killing {
+		return
+	}
+	r.phase = killing
+	r.broadcast(control.Frame{Kind: control.Kill})
+	for _, h := range r.hosts {
+		if h != r.local && !h.ready {
+			h.disconnect() // ssh may be waiting for a network or a password
+		}
+	}
+	r.after(killGrace, func() {
+		for _, h := range r.hosts {
+			if h.connected {
+				r.say("gave up waiting for the agent on " + h.name)
+				h.disconnect()
+			}
+		}
+	})
+}
+
+func (r *run) blameRank() {
+	if f := r.verdict.culprit; f != nil {
+		host := r.placement.Hosts[r.placement.Host[f.rank]]
+		r.verdict.decide(f.code, fmt.Sprintf("rank %d on %s %s", f.rank, host, f.reason))
+	}
+}
+
+// conclude returns rankrun's last line, if it has one.
+func (r *run) conclude() string {
+	r.phase = concluded
+	r.blameRank()
+	if r.local != nil && !r.local.done {
+		if err := proctree.KillAll(); err != nil {
+			r.say(err.Error())
+		}
+	}
+	if r.verdict.message == "" {
+		return ""
+	}
+	return prefix + r.verdict.message
+}
+
+// lost ends the job without a host. That outranks the failure of ranks, which follows from it.
+func (r *run) lost(h *host, err error) {
+	if h.greeted {
+		r.fail(1, fmt.Sprintf("lost host %s: %v", h.name, err))
+	} else {
+		r.fail(1, fmt.Sprintf("cannot start ranks on host %s: %v", h.name, err))
+	}
+	h.disconnect()
+}
+
+func (r *run) timedOut() {
+	r.hurried = true
+	r.blameRank()
+	r.fail(exitTimeout, fmt.Sprintf("the job was ended at its timeout of %v", r.spec.Timeout))
+}
+
+func (r *run) signalled(s syscall.Signal) {
+	switch s {
+	case syscall.SIGPIPE: // the write that failed reports it
+	case syscall.SIGUSR1, syscall.SIGUSR2:
+		r.broadcast(control.Frame{Kind: control.Signal, Value: int(s)})
+	case syscall.SIGTSTP:
+		r.suspend()
+	case syscall.SIGCONT:
+		r.broadcast(control.Frame{Kind: control.Resume})
+	default:
+		again := r.hurried
+		r.hurried = true
+		r.verdict.decide(128+int(s), "the job was ended by "+signalName(s))
+		r.end(s)
+		if again {
+			r.kill()
+		}
+	}
+}
+
+// suspend passes Ctrl-Z on to the ranks, which the terminal cannot reach, and then obeys it.
+func (r *run) suspend() {
+	if r.suspending > 0 {
+		return
+	}
+	for _, h := range r.hosts {
+		if h.connected && h.greeted {
+			h.suspending = true
+			r.suspending++
+			h.conn.Send(control.Frame{Kind: control.Suspend})
+		}
+	}
+	r.stopIfLast()
+}
+
+func (r *run) suspended(h *host) {
+	if h.suspending {
+		h.suspending = false
+		r.suspending--
+		r.stopIfLast()
+	}
+}
+
+func (r *run) stopIfLast() {
+	if r.suspending == 0 {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+	}
+}

@@ -1,0 +1,165 @@
+//go:build linux
+
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rankwire/rankwire/internal/control"
+	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/settings"
+)
+
+// program is a job.Program, as found on this host.
+type program struct {
+	control.Program
+	source  *control.Package // nil unless it is Go source
+	builtAs int              // the first program with the same source
+	path    string           // the executable here, if it is built or preloaded
+	content []byte           // of path, once a host has needed it
+}
+
+// unrunnable is an error about a program's file, for which shells have exit codes.
+type unrunnable struct{ error }
+
+func exitCode(err error) int {
+	if u, ok := errors.AsType[unrunnable](err); ok {
+		return job.ExitCode(u.error)
+	}
+	return 1
+}
+
+func (r *run) findPrograms() error {
+	cwd, err := os.Getwd()
+	if err != nil {
+		return fmt.Errorf("working folder: %w", err)
+	}
+	for i, given := range r.spec.Programs {
+		p := program{builtAs: i, Program: control.Program{
+			Args: slices.Clone(given.Args), Env: slices.Concat(r.spec.Env, given.Env),
+			Dir: job.Within(cwd, given.Dir), DirOptional: given.Dir == "",
+		}}
+		if err := r.find(&p, cwd); err != nil {
+			return err
+		}
+		if p.source != nil {
+			r.needLocalAgent()
+			if first := slices.IndexFunc(r.programs, p.sameSource); first >= 0 {
+				p.builtAs = first
+			}
+		}
+		r.programs = append(r.programs, p)
+	}
+	return nil
+}
+
+// find tells source from an executable. It leaves a missing executable to each host's
+// agent, since the program need not exist here.
+func (r *run) find(p *program, cwd string) error {
+	name := p.Args[0]
+	env := slices.Concat(os.Environ(), p.Env)
+	var notFound error
+	// With -wdir, a relative name may be meant from there or from here.
+	for _, dir := range slices.Compact([]string{p.Dir, cwd}) {
+		path, err := job.FindExecutable(name, job.Getenv(env, "PATH"), dir)
+		isGoFile := strings.HasSuffix(name, ".go")
+		if err == nil && !isGoFile {
+			if r.spec.Preload {
+				p.path = path
+			}
+			if dir != p.Dir {
+				p.Args[0] = path
+			}
+			return nil
+		}
+		notFound, path = err, job.Within(dir, name)
+		switch info, err := os.Stat(path); {
+		case err != nil:
+		case info.IsDir():
+			return r.setSource(p, path, ".", env)
+		case isGoFile:
+			return r.setSource(p, filepath.Dir(path), "./"+filepath.Base(path), env)
+		}
+	}
+	if r.spec.Preload && notFound != nil {
+		return unrunnable{notFound}
+	}
+	return nil
+}
+
+func (r *run) setSource(p *program, dir, target string, env []string) error {
+	p.source = &control.Package{Name: p.Args[0], Dir: dir, Target: target}
+	s, err := settings.Load(func(name string) string { return job.Getenv(env, name) })
+	if err != nil {
+		return err
+	}
+	switch {
+	case slices.Contains(s.BTL, "ucx"):
+		p.source.Tags = "ucx"
+	case r.hasRemoteHosts() && os.Getenv("CGO_ENABLED") == "":
+		// What is shipped should not depend on this host's C library.
+		p.source.Env = []string{"CGO_ENABLED=0"}
+	}
+	return nil
+}
+
+func (p *program) sameSource(other program) bool {
+	a, b := p.source, other.source
+	return b != nil && a.Dir == b.Dir && a.Target == b.Target && a.Tags == b.Tags
+}
+
+func (r *run) built(index int, path string) {
+	for i := range r.programs {
+		if p := &r.programs[i]; p.builtAs == index {
+			p.path, p.Args[0] = path, path
+		}
+	}
+}
+
+// sendPlan queues all that a host needs to get ready.
+func (r *run) sendPlan(h *host) error {
+	plan := control.Plan{
+		Size: len(r.placement.Host), Ranks: h.ranks, StdinRank: r.spec.Stdin, RelayStdin: r.input != nil,
+		BindTo: r.spec.BindTo, CoresPerRank: r.spec.CoresPerRank, ReportBindings: r.spec.ReportBindings,
+	}
+	for i := range r.programs {
+		p := &r.programs[i]
+		sent := p.Program
+		if h != r.local {
+			sent.Env = slices.Concat(forwarded(os.Environ()), p.Env)
+			sent.Shipped = p.path != "" && slices.ContainsFunc(h.ranks, func(r control.Rank) bool { return r.Program == i })
+		}
+		if sent.Shipped {
+			if err := p.ship(h.conn, i); err != nil {
+				return err
+			}
+		}
+		plan.Programs = append(plan.Programs, sent)
+	}
+	h.conn.Send(control.Frame{Kind: control.Prepare, Data: control.Encode(plan)})
+	return nil
+}
+
+func (p *program) ship(conn *control.Conn, index int) (err error) {
+	if p.content == nil {
+		if p.content, err = os.ReadFile(p.path); err != nil {
+			return unrunnable{fmt.Errorf("cannot preload the program: %w", err)}
+		}
+	}
+	for piece := range slices.Chunk(p.content, control.Chunk) {
+		conn.Send(control.Frame{Kind: control.File, Value: index, Data: piece})
+	}
+	return nil
+}
+
+// forwarded returns the variables that reach other hosts unasked.
+func forwarded(environ []string) []string {
+	return slices.DeleteFunc(environ, func(entry string) bool {
+		return !strings.HasPrefix(entry, "RANKWIRE_") && !strings.HasPrefix(entry, "GOMAXPROCS=") && !isTaskShape(entry)
+	})
+}

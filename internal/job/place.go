@@ -166,11 +166,16 @@ func (p *placer) place(program int, hosts []candidate) error {
 		return err
 	}
 	var order []int // for each new rank, an index into hosts
+	first := 0
+	if p.spec.ByHost && program > 0 { // carry on from the last program
+		last := p.key(p.Hosts[p.Host[len(p.Host)-1]])
+		first = slices.IndexFunc(hosts, func(h candidate) bool { return h.key == last }) + 1
+	}
 	// deal goes round the hosts until each is at its cap, giving out step(h) ranks at a time.
 	deal := func(step, most func(h candidate) int) {
 		open := make([]int, len(hosts))
 		for i := range open {
-			open[i] = i
+			open[i] = (first + i) % len(hosts)
 		}
 		for len(open) > 0 && len(order) < n {
 			open = slices.DeleteFunc(open, func(i int) bool {

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rankwire/rankwire/internal/hostlist"
+	"github.com/rankwire/rankwire/internal/job"
+)
+
+func mustParse(t *testing.T, line string, environ ...string) *commandLine {
+	t.Helper()
+	c, err := parse(strings.Fields(line), environ)
+	require.NoError(t, err, line)
+	return c
+}
+
+func TestAnOpenMPICommandLineIsUnderstood(t *testing.T) {
+	c := mustParse(t, "--allow-run-as-root -oversubscribe --np=3 -host a:2 -H b --map-by ppr:2:node:PE=4 -x A -x B=1=2 "+
+		"-timeout 90 --stdin none -wdir /w one -n 5 : -n 2 -x C=3 -- -two", "A=a")
+	assert.Equal(t, job.Spec{
+		Programs: []job.Program{
+			{Args: []string{"one", "-n", "5"}, Ranks: 3, Dir: "/w", Hosts: []hostlist.Host{{Name: "a", Slots: 2, Counted: true}, {Name: "b", Slots: 1}}},
+			{Args: []string{"-two"}, Ranks: 2, Env: []string{"C=3"}},
+		},
+		Env: []string{"A=a", "B=1=2"}, PerHost: 2, BindTo: "core", CoresPerRank: 4, Stdin: job.NoStdin, Timeout: 90 * time.Second,
+	}, c.spec)
+	assert.Empty(t, c.warnings)
+}
+
+func TestAHydraCommandLineIsUnderstood(t *testing.T) {
+	assert.Equal(t, job.Spec{
+		Programs: []job.Program{{Args: []string{"app"}, Env: []string{"C=-3"}}},
+		Env:      []string{"A=1", "B=2", "RANKWIRE_IF_INCLUDE=ib0"}, HostFile: "hosts", PerHost: 2, Wrap: true, TagOutput: true,
+	}, mustParse(t, "-f hosts -ppn 2 -genv A 1 -genv B=2 -env C -3 -l -iface ib0 app").spec)
+}
+
+func TestWhatHasNoEffectGetsOneWarning(t *testing.T) {
+	c := mustParse(t, "--mca pml ob1 --mca pml ucx --mca btl openib,self -x UNSET a : b", "RANKWIRE_BLT=shm", "RANKWIRE_RANK=0")
+	assert.Equal(t, []string{
+		"--mca pml has no counterpart here, and is ignored",
+		"--mca btl: there is no openib transport here, so the list is ignored",
+		"-x UNSET: no such variable is set",
+		"RANKWIRE_BLT is not a setting, and has no effect",
+	}, c.warnings)
+	assert.Empty(t, c.spec.Env)
+}
+
+func TestABadFlagIsNamedWithWhatIsAllowed(t *testing.T) {
+	for line, want := range map[string]string{
+		"":                                      "no program given",
+		"a :":                                   `no program after ":"`,
+		"-n":                                    "-n needs N",
+		"-n 0 a":                                `-n "0": want a whole number from 1 to 1048576`,
+		"-np two a":                             `-np "two": want a whole number`,
+		"--dry-run=no a":                        "--dry-run takes no value",
+		"- a":                                   "unknown flag -",
+		"--btl smh a":                           `--btl "smh": "smh" is not one of`,
+		"--btl= a":                              "the value is empty",
+		"--mca btl tpc a":                       `"tpc" is not one of self, sm, vader, tcp, uct`,
+		"--mca btl":                             "--mca needs KEY VALUE",
+		"--mca btl_sm_eager_limit big a":        "want a size",
+		"-x RANKWIRE_SPIN=soon a":               `RANKWIRE_SPIN="soon": want a duration`,
+		"-x =1 a":                               "the variable has no name",
+		"--timeout -1s a":                       "want seconds",
+		"--stdin all a":                         "want a rank, or none",
+		"--map-by l3cache a":                    "want slot, core, node or ppr:N:node",
+		"--map-by ppr:0:node a":                 "ppr: want a whole number",
+		"--map-by core:PE=2 --bind-to socket a": "conflicts",
+		"--bind-to numa a":                      "want none, core or socket",
+		"-H -oProxyCommand=x a":                 `a name cannot start with "-"`,
+		"-H n[1-999999999] a":                   "limit of 65536 hosts",
+	} {
+		_, err := parse(strings.Fields(line), nil)
+		assert.ErrorContains(t, err, want, line)
+	}
+}
+
+func TestHelpAndVersionNeedNoProgram(t *testing.T) {
+	assert.True(t, mustParse(t, "-version").version)
+	c := mustParse(t, "-n 2 --help")
+	assert.True(t, c.help)
+	assert.Regexp(t, `--map-by POLICY +slot, core`, c.usage())
+}

@@ -3,6 +3,7 @@
 package launcher
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -106,7 +107,7 @@ func (r *run) conclude() string {
 	r.phase = concluded
 	r.blameRank()
 	if r.local != nil && !r.local.done {
-		if err := proctree.KillAll(); err != nil {
+		if err := errors.Join(proctree.KillAll(), os.RemoveAll(r.local.scratch)); err != nil {
 			r.say(err.Error())
 		}
 	}
@@ -127,6 +128,9 @@ func (r *run) lost(h *host, err error) {
 }
 
 func (r *run) timedOut() {
+	if r.phase == concluded {
+		return // the job ended in time, and only its reader is slow
+	}
 	r.hurried = true
 	r.blameRank()
 	r.fail(exitTimeout, fmt.Sprintf("the job was ended at its timeout of %v", r.spec.Timeout))

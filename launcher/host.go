@@ -30,6 +30,7 @@ type host struct {
 	process *os.Process // the agent, or the ssh or srun that leads to it
 	stdout  io.Closer
 	stderr  tail
+	scratch string // the agent's temporary folder
 
 	connected  bool // process has yet to be reaped
 	greeted    bool

@@ -72,6 +72,9 @@ func plan(spec *job.Spec) (*run, error) {
 	}
 	site := job.Site{Default: allocation.Hosts, IsLocal: localNames(name)}
 	if site.Default == nil {
+		if os.Getenv("GOMAXPROCS") != "" {
+			runtime.SetDefaultGOMAXPROCS() // the variable is meant for the ranks
+		}
 		site.Default = []hostlist.Host{{Name: name, Slots: runtime.GOMAXPROCS(0)}}
 	}
 	r := &run{spec: spec, events: fifo.New[func()]()}
@@ -208,6 +211,8 @@ func (r *run) received(h *host, f control.Frame) {
 		if r.building--; r.building == 0 {
 			r.prepare()
 		}
+	case control.Scratch:
+		h.scratch = string(f.Data)
 	case control.Ready:
 		h.ready = true
 		if r.unready--; r.unready == 0 && r.phase == starting {

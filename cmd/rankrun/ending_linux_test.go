@@ -70,7 +70,8 @@ func TestNothingOutlivesARankrunKilledDuringTheBuild(t *testing.T) {
 
 func TestNothingOutlivesAKilledAgent(t *testing.T) {
 	t.Parallel()
-	r := newTrial(t, "-n", "2", "sh", "-c", family)
+	r := newTrial(t, "-n", "2", "sh", "-c", family, ":", "main.go")
+	r.write("main.go", goProgram)
 	r.follow().expect("ready", "ready")
 	for pid, name := range r.processes() {
 		if name == "rankwire-agent" {

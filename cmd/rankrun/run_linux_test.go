@@ -57,6 +57,13 @@ func TestEachRankGetsItsShareOfTheCPUs(t *testing.T) {
 	assert.Equal(t, []string{"1"}, newTrial(t, "-n", "1", "-x", "GOMAXPROCS=1", "printenv", "GOMAXPROCS").finish(0).lines())
 }
 
+func TestTheDefaultIsARankForEachCPUWhateverGOMAXPROCSSays(t *testing.T) {
+	t.Parallel()
+	r := newTrial(t, "--dry-run", "true")
+	r.Env = append(r.Env, "GOMAXPROCS=999")
+	assert.Equal(t, newTrial(t, "--dry-run", "true").finish(0).lines(), r.finish(0).lines())
+}
+
 func TestReportedBindingsAreTheRealOnes(t *testing.T) {
 	t.Parallel()
 	r := newTrial(t, "-n", "1", "--bind-to", "core", "--report-bindings", "grep", "Cpus_allowed_list", "/proc/self/status").finish(0)

@@ -32,6 +32,7 @@ func (a *agent) folder(program int) (string, error) {
 		if a.scratch, err = filepath.Abs(scratch); err != nil {
 			return "", err
 		}
+		a.conn.Send(control.Frame{Kind: control.Scratch, Data: []byte(a.scratch)})
 	}
 	folder := filepath.Join(a.scratch, strconv.Itoa(program))
 	return folder, os.MkdirAll(filepath.Join(folder, "bin"), 0o700)

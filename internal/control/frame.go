@@ -68,7 +68,8 @@ const (
 
 // Frames from an agent.
 const (
-	Built Kind = iota + 32 // Value: program, Data: the executable's path
+	Built   Kind = iota + 32 // Value: program, Data: the executable's path
+	Scratch                  // Data: the temporary folder that it has made
 	Ready
 	Failed // Value: exit code, Data: message
 	Notice // Data: message

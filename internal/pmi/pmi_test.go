@@ -98,6 +98,24 @@ func TestExitWithoutFinalizeFails(t *testing.T) {
 	assert.ErrorContains(t, s.Exited(0), "rank 0 exited without closing")
 }
 
+func TestPublishedNamesCanBeLookedUpUntilWithdrawn(t *testing.T) {
+	s := NewServer([]int{0})
+	var replies strings.Builder
+	for _, request := range []string{"publish_name port=p", "publish_name port=q", "lookup_name", "unpublish_name", "lookup_name"} {
+		require.Nil(t, s.Handle(0, "cmd="+request+" service=s", &replies))
+	}
+	assert.Equal(t, `cmd=publish_result rc=0 info=ok
+cmd=publish_result rc=1 msg=already_published
+cmd=lookup_result rc=0 info=ok port=p
+cmd=unpublish_result rc=0 info=ok
+cmd=lookup_result rc=1 msg=service_not_found
+`, replies.String())
+}
+
+func TestAnUnknownRequestEndsTheJobRatherThanHanging(t *testing.T) {
+	assert.ErrorContains(t, NewServer([]int{0}).Handle(0, "mcmd=spawn", io.Discard), `not served: "mcmd=spawn"`)
+}
+
 func TestMappingsAreReadAsLaunchersWriteThem(t *testing.T) {
 	for text, want := range map[string][]int{
 		"(vector,(0,1,1))":         {0, 0, 0, 0, 0},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 	"sync"
 )
 
@@ -28,6 +29,7 @@ type Server struct {
 
 	mu      sync.Mutex
 	values  map[string]string
+	ports   map[string]string // by service
 	members []member
 	waiting int // members in the barrier
 	exited  int // the first rank that exited, or -1
@@ -42,7 +44,10 @@ type member struct {
 
 // NewServer returns a server for len(hosts) ranks, given the host number of each.
 func NewServer(hosts []int) *Server {
-	s := &Server{job: "rankwire_" + rand.Text(), values: map[string]string{}, members: make([]member, len(hosts)), exited: -1}
+	s := &Server{
+		job: "rankwire_" + rand.Text(), values: map[string]string{}, ports: map[string]string{},
+		members: make([]member, len(hosts)), exited: -1,
+	}
 	// Without the key, clients work out for themselves who shares their host.
 	if mapping := formatMapping(hosts); len(mapping) < maxLine-64 {
 		s.values[mappingKey] = mapping
@@ -98,6 +103,8 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 		if value, ok := s.values[request["key"]]; ok {
 			reply = "get_result rc=0 value=" + value
 		}
+	case "publish_name", "unpublish_name", "lookup_name":
+		reply = s.serveName(request)
 	case "barrier_in":
 		return s.enterBarrier(m, w)
 	case "finalize":
@@ -110,6 +117,26 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 	}
 	_, _ = io.WriteString(w, "cmd="+reply+"\n")
 	return nil
+}
+
+// serveName keeps the names of MPI_Publish_name, which are known throughout the job.
+func (s *Server) serveName(request message) (reply string) {
+	action, service := strings.TrimSuffix(request["cmd"], "_name"), request["service"]
+	port, known := s.ports[service]
+	reply = action + "_result rc=0 info=ok"
+	switch {
+	case action == "publish" && known:
+		return "publish_result rc=1 msg=already_published"
+	case action == "publish":
+		s.ports[service] = request["port"]
+	case !known:
+		return action + "_result rc=1 msg=service_not_found"
+	case action == "lookup":
+		reply += " port=" + port
+	default:
+		delete(s.ports, service)
+	}
+	return reply
 }
 
 func aborted(rank int, text string) *Failure {

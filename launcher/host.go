@@ -107,12 +107,7 @@ func (r *run) converse(h *host, boot bootstrap, stdin io.WriteCloser, stdout *bu
 			}
 		}()
 	}
-	return h.conn.Receive(stdout, func(f control.Frame) {
-		r.events.Put(func() { r.received(h, f) })
-		if f.Kind == control.Done {
-			stdout.Reset(strings.NewReader("")) // whatever a logout script prints is not a frame
-		}
-	})
+	return h.conn.Receive(stdout, func(f control.Frame) { r.events.Put(func() { r.received(h, f) }) })
 }
 
 // reap waits outside the loop for the process whose stream ended with err.

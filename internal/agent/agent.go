@@ -8,7 +8,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -85,9 +84,14 @@ func (a *agent) run(remote bool) error {
 	}
 
 	inbox, lost := fifo.New[control.Frame](), make(chan error, 2)
-	go func() { lost <- a.conn.Receive(bufio.NewReader(os.Stdin), inbox.Put) }()
+	lose := func(err error) { lost <- fmt.Errorf("the agent lost rankrun: %w", err) }
+	go func() { lose(a.conn.Receive(bufio.NewReader(os.Stdin), inbox.Put)) }()
 	if remote {
-		go func() { lost <- a.conn.Watch() }()
+		go func() {
+			if err := a.conn.Watch(); err != nil {
+				lose(err)
+			}
+		}()
 	}
 
 	for !a.started || len(a.running) > 0 {
@@ -107,14 +111,10 @@ func (a *agent) run(remote bool) error {
 		case s := <-signals:
 			return fmt.Errorf("the agent received signal %d (%v)", s, s)
 		case err := <-lost:
-			if errors.Is(err, io.EOF) {
-				return errKilled
-			}
-			return fmt.Errorf("the agent lost rankrun: %w", err)
+			return err
 		}
 	}
-	a.awaitOutput(inbox, lost)
-	return nil
+	return a.awaitOutput(inbox, lost)
 }
 
 func (a *agent) handle(f control.Frame) error {
@@ -174,7 +174,7 @@ func (a *agent) exited(pid int, status syscall.WaitStatus) error {
 }
 
 // awaitOutput returns when every pipe has ended, or what holds one open has had its time.
-func (a *agent) awaitOutput(inbox *fifo.Queue[control.Frame], lost <-chan error) {
+func (a *agent) awaitOutput(inbox *fifo.Queue[control.Frame], lost <-chan error) error {
 	ended := make(chan struct{})
 	go func() {
 		a.readers.Wait()
@@ -184,20 +184,20 @@ func (a *agent) awaitOutput(inbox *fifo.Queue[control.Frame], lost <-chan error)
 		select {
 		case <-inbox.Ready():
 			for _, f := range inbox.Take() {
-				if a.handle(f) != nil {
-					return
+				if err := a.handle(f); err != nil {
+					return err
 				}
 			}
 		case <-deadline:
 			// Time spent on a slow reader of rankrun's output is not the writer's fault.
 			if len(a.window) < cap(a.window) {
-				return
+				return nil
 			}
 			deadline = time.After(linger)
 		case <-ended:
-			return
-		case <-lost:
-			return
+			return nil
+		case err := <-lost:
+			return err
 		}
 	}
 }

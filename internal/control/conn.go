@@ -76,6 +76,9 @@ func (c *Conn) Receive(r *bufio.Reader, deliver func(Frame)) error {
 		if f.Kind != Ping {
 			deliver(f)
 		}
+		if f.Kind == Done {
+			return io.EOF // whatever a logout script prints is not a frame
+		}
 	}
 }
 

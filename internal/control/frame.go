@@ -31,7 +31,7 @@ const (
 	// StdinFD is where a local agent finds rankrun's standard input.
 	StdinFD = 3
 
-	// Greeting, then Version and a newline, is the first thing that an agent writes.
+	// Greeting starts an agent's first line, and Version ends it.
 	Greeting = "rankwire agent, protocol "
 	// Version changes whenever a frame does.
 	Version = "1"

@@ -25,7 +25,7 @@ func TestTheSocketIsClaimedOnceAndHiddenFromChildren(t *testing.T) {
 	require.NoError(t, err)
 	defer server.Close()
 	defer rank.Close()
-	go NewServer([]int{0}).Serve(0, server)
+	go func() { assert.Nil(t, NewServer([]int{0}).Serve(0, server)) }()
 	fd, err := unix.Dup(int(rank.Fd()))
 	require.NoError(t, err)
 	setRankEnv(t, fd)

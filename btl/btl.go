@@ -185,6 +185,22 @@ type Memory interface {
 	Deregister(Region)
 }
 
+// Keeper is implemented by a Memory that gains from knowing which memory lasts.
+type Keeper interface {
+	// Keep registers a segment once, so that Register is cheap for buffers inside it.
+	// It may take long, and so is the one call that can run beside the others. After
+	// an error nothing of the segment is registered.
+	Keep(Segment) error
+	// Forget undoes Keep, when no buffer inside the segment is in use. So does Module.Close.
+	Forget(Segment)
+}
+
+// Segment is memory outside the Go heap: a shared mapping of the whole file FD.
+type Segment struct {
+	Data []byte
+	FD   int
+}
+
 // Region is a module's own handle for a registration.
 type Region uint64
 

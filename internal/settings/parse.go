@@ -23,6 +23,20 @@ func oneOf(field *string, allowed ...string) func(string) error {
 // items splits a list at commas and spaces.
 func items(text string) []string { return strings.Fields(strings.ReplaceAll(text, ",", " ")) }
 
+func words(field *[]string) func(string) error {
+	return func(text string) error {
+		*field = items(text)
+		return nil
+	}
+}
+
+func verbatim(field *string) func(string) error {
+	return func(text string) error {
+		*field = text
+		return nil
+	}
+}
+
 func listOf(field *[]string, allowed ...string) func(string) error {
 	return func(text string) error {
 		*field = items(text)

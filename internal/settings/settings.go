@@ -16,6 +16,11 @@ type Settings struct {
 	BTL              []string
 	ShmEagerLimit    int
 	ShmRDMA          bool
+	IfInclude        []string
+	IfExclude        []string
+	CCIEagerLimit    int
+	Keepalive        time.Duration
+	UCXLibrary       string
 	Rendezvous       string
 	UnexpectedBudget int
 	Spin             time.Duration
@@ -29,9 +34,14 @@ type variable struct {
 
 func (s *Settings) variables() []variable {
 	return []variable{
-		{"BTL", listOf(&s.BTL, "self", "shm")},
+		{"BTL", listOf(&s.BTL, "self", "shm", "ucx", "cci-tcp", "cci-sock")},
 		{"SHM_EAGER_LIMIT", size(&s.ShmEagerLimit, 1, 1<<20)},
 		{"SHM_RDMA", boolean(&s.ShmRDMA)},
+		{"IF_INCLUDE", words(&s.IfInclude)},
+		{"IF_EXCLUDE", words(&s.IfExclude)},
+		{"CCI_EAGER_LIMIT", size(&s.CCIEagerLimit, 1, 16<<20)},
+		{"KEEPALIVE", duration(&s.Keepalive, 100*time.Millisecond, 24*time.Hour)},
+		{"UCX_LIBRARY", verbatim(&s.UCXLibrary)},
 		{"RENDEZVOUS", oneOf(&s.Rendezvous, "auto", "get", "put", "shared", "fragments")},
 		{"UNEXPECTED_BUDGET", size(&s.UnexpectedBudget, 0, 1<<40)},
 		{"SPIN", duration(&s.Spin, 0, time.Minute)},

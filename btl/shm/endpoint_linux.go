@@ -1,0 +1,141 @@
+package shm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net"
+
+	"github.com/rankwire/rankwire/btl"
+	"golang.org/x/sys/unix"
+)
+
+// One poll takes at most this much from one ring, so that other peers get their turn.
+const (
+	framesPerPoll = 64
+	bytesPerPoll  = 256 << 10
+)
+
+// endpoint is a mapped peer. Once it is posted, only the engine's calls change it.
+type endpoint struct {
+	in      reader
+	out     writer
+	handler btl.Handler
+	limits  btl.Limits
+	closed  bool
+	active  bool // a frame came since the last sweep
+	blocked bool
+	wanted  int // the size that was refused
+
+	peerMailbox  *mailbox
+	peerBit      uint64 // our bit in the peer's news
+	peerDoorbell int
+	bit          uint32 // the peer's bit in ours
+
+	m        *module
+	peer     btl.Name
+	instance [16]byte
+	pid      int
+	socket   *net.UnixConn
+	mappings [2][]byte
+}
+
+func (ep *endpoint) Limits() btl.Limits { return ep.limits }
+
+func (ep *endpoint) Reserve(n int) ([]byte, error) {
+	if ep.closed || uint(n) > uint(ep.limits.MaxPayload) || !ep.out.fits(n) {
+		return nil, ep.refuse(n)
+	}
+	return ep.out.payload(n), nil
+}
+
+func (ep *endpoint) refuse(n int) error {
+	switch {
+	case ep.closed:
+		return btl.ErrClosed
+	case n < 0 || n > ep.limits.MaxPayload:
+		return fmt.Errorf("shm: a frame of %d bytes is %w of %d", n, btl.ErrTooLarge, ep.limits.MaxPayload)
+	case !ep.blocked:
+		ep.blocked = true
+		ep.m.blocked = append(ep.m.blocked, ep)
+	}
+	ep.wanted = n
+	ep.wakePeer()
+	if ep.m.armed && !ep.starve() {
+		ep.m.cfg.Wake()
+	}
+	return btl.ErrBusy
+}
+
+// starve asks the reader for a wake-up when there is room, and reports false if there is already.
+func (ep *endpoint) starve() bool {
+	ep.out.starved.Store(1)
+	return !ep.out.fits(ep.wanted)
+}
+
+func (ep *endpoint) Commit(flags btl.Flags) {
+	ep.out.commit()
+	if ep.out.cold.Load() != 0 {
+		ep.peerMailbox.news.Or(ep.peerBit)
+	}
+	if alert := btl.Alert(ep.peerMailbox.alert.Load()); alert == btl.OnAny || alert != 0 && flags&btl.Urgent != 0 {
+		ep.wakePeer()
+	}
+}
+
+// wakePeer rings the doorbell of an armed peer. Of many writers, only the first pays for it.
+func (ep *endpoint) wakePeer() {
+	if ep.peerMailbox.alert.Load() != 0 && ep.peerMailbox.alert.Swap(0) != 0 {
+		// A non-blocking eventfd only refuses when it has been rung already.
+		_, _ = unix.Write(ep.peerDoorbell, binary.NativeEndian.AppendUint64(make([]byte, 0, 8), 1))
+	}
+}
+
+// deliver hands a batch of frames to the handler, and reports whether there were any.
+func (ep *endpoint) deliver() bool {
+	frames := 0
+	for bytes := 0; frames < framesPerPoll && bytes < bytesPerPoll && !ep.closed; frames++ {
+		n, ok := ep.in.peek()
+		if !ok {
+			break
+		}
+		if n > ep.limits.MaxPayload {
+			ep.fail(fmt.Errorf("shm: the ring is damaged: it holds a frame of %d bytes", n))
+			break
+		}
+		ep.handler.Frame(ep.in.payload(n))
+		if ep.in.consume(n) {
+			ep.wakePeer()
+		}
+		bytes += n
+		ep.active = true
+	}
+	return frames > 0
+}
+
+// cool reports whether an idle ring could be taken off the hot list.
+func (ep *endpoint) cool() bool {
+	if ep.active {
+		ep.active = false
+		return false
+	}
+	ep.in.cold.Store(1)
+	if _, ok := ep.in.peek(); ok {
+		ep.in.cold.Store(0)
+		return false
+	}
+	return true
+}
+
+func (ep *endpoint) Close() { ep.fail(btl.ErrClosed) }
+
+func (ep *endpoint) fail(err error) {
+	ep.closed = true
+	ep.m.mu.Lock()
+	defer ep.m.mu.Unlock()
+	ep.m.unlink(ep, err)
+}
+
+func (ep *endpoint) release() {
+	unmap(ep.mappings[:]...)
+	closeFDs(ep.peerDoorbell)
+}

@@ -1,0 +1,281 @@
+package shm
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"math/bits"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rankwire/rankwire/btl"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// Polling a ring costs a load, so when more than keepHot are polled, those that
+	// stay idle for sweepEvery polls go cold, and their writers post news instead.
+	keepHot    = 4
+	sweepEvery = 2048
+	newsGroups = 64
+)
+
+type module struct {
+	cfg      btl.Config
+	opt      Options
+	address  address
+	geometry geometry
+
+	mailboxFD, doorbellFD int
+	mailboxPage           []byte
+	mailbox               *mailbox
+	doorbell              *os.File
+	listener              *net.UnixListener
+
+	// Only the engine's calls touch these.
+	groups  [newsGroups][]*endpoint // every announced endpoint, by its bit in the mailbox
+	hot     []*endpoint
+	blocked []*endpoint // owed a Writable
+	copies  copyQueue
+	polls   uint32
+	armed   bool
+
+	hasEvents atomic.Bool
+	workers   sync.WaitGroup
+	closing   chan struct{}
+
+	mu       sync.Mutex // guards the rest, shared with the goroutines that connect
+	events   []event
+	dialling map[btl.Name]bool
+	linked   map[btl.Name]*endpoint
+	sockets  map[*net.UnixConn]bool
+	nextBit  uint32
+}
+
+// event is a change in a connection, waiting for Poll to report it.
+type event struct {
+	peer btl.Name
+	ep   *endpoint // nil if the peer is unreachable
+	err  error     // nil if ep is new
+}
+
+// Open starts the module.
+func Open(cfg btl.Config, opt Options) (btl.Module, error) {
+	opt.EagerLimit = cmp.Or(opt.EagerLimit, defaultEagerLimit)
+	m := &module{
+		cfg: cfg, opt: opt, geometry: chooseGeometry(opt.LocalRanks),
+		address:   address{Version: version, Host: hostID()},
+		mailboxFD: -1, closing: make(chan struct{}),
+		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*net.UnixConn]bool{},
+	}
+	rand.Read(m.address.Instance[:])
+	if err := m.open(); err != nil {
+		m.release()
+		return nil, fmt.Errorf("shm: %w", err)
+	}
+	if opt.Launcher > 0 && !opt.NoRDMA {
+		// This fails where there is no Yama, and then nothing needs allowing.
+		_ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(opt.Launcher), 0, 0, 0)
+	}
+	m.workers.Go(m.acceptAll)
+	m.workers.Go(m.answerDoorbell)
+	return m, nil
+}
+
+func (m *module) open() (err error) {
+	if m.mailboxFD, err = newSegment(controlBytes); err != nil {
+		return err
+	}
+	if m.mailboxPage, err = mapSegment(m.mailboxFD, controlBytes); err != nil {
+		return err
+	}
+	m.mailbox = mailboxAt(m.mailboxPage)
+	if m.doorbellFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		return fmt.Errorf("eventfd: %w", err)
+	}
+	m.doorbell = os.NewFile(uintptr(m.doorbellFD), "doorbell")
+	m.listener, err = net.ListenUnix(socketKind, m.address.socket())
+	return err
+}
+
+func (m *module) answerDoorbell() {
+	var count [8]byte
+	for {
+		if _, err := m.doorbell.Read(count[:]); err != nil {
+			return
+		}
+		m.cfg.Wake()
+	}
+}
+
+func (m *module) Name() string { return "shm" }
+
+func (m *module) Address() []byte { return encode(m.address) }
+
+func (m *module) Poll(sink btl.Sink) bool {
+	worked := false
+	if m.hasEvents.Load() {
+		m.report(sink)
+		worked = true
+	}
+	if m.mailbox.news.Load() != 0 {
+		m.readNews()
+	}
+	for _, ep := range m.hot {
+		if _, ok := ep.in.peek(); ok && ep.deliver() {
+			worked = true
+		}
+	}
+	if len(m.blocked) > 0 && m.unblock() {
+		worked = true
+	}
+	if m.copies.pending() {
+		m.copies.step()
+		worked = true
+	}
+	if m.polls++; m.polls%sweepEvery == 0 && len(m.hot) > keepHot {
+		m.hot = slices.DeleteFunc(m.hot, (*endpoint).cool)
+	}
+	return worked
+}
+
+// post queues an event. The caller holds m.mu.
+func (m *module) post(e event) {
+	m.events = append(m.events, e)
+	m.hasEvents.Store(true)
+	m.cfg.Wake()
+}
+
+func (m *module) takeEvents() []event {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	events := m.events
+	m.events = nil
+	m.hasEvents.Store(false)
+	return events
+}
+
+func (m *module) report(sink btl.Sink) {
+	for _, e := range m.takeEvents() {
+		switch ep := e.ep; {
+		case ep == nil:
+			sink.Unreachable(e.peer, e.err)
+		case e.err == nil:
+			m.groups[ep.bit] = append(m.groups[ep.bit], ep)
+			m.hot = append(m.hot, ep)
+			ep.handler = sink.Connected(e.peer, ep)
+		default:
+			for ep.deliver() {
+			}
+			m.retire(ep)
+			ep.handler.Lost(e.err)
+		}
+	}
+}
+
+// retire ends an announced endpoint's operations, and forgets it.
+func (m *module) retire(ep *endpoint) {
+	ep.closed = true
+	m.copies.abandon(ep)
+	same := func(other *endpoint) bool { return other == ep }
+	m.groups[ep.bit] = slices.DeleteFunc(m.groups[ep.bit], same)
+	m.hot = slices.DeleteFunc(m.hot, same)
+	m.blocked = slices.DeleteFunc(m.blocked, same)
+	ep.release()
+}
+
+func (m *module) readNews() {
+	for news := m.mailbox.news.Swap(0); news != 0; news &= news - 1 {
+		for _, ep := range m.groups[bits.TrailingZeros64(news)] {
+			if _, ok := ep.in.peek(); ok && ep.in.cold.Swap(0) != 0 {
+				m.hot = append(m.hot, ep)
+			}
+		}
+	}
+}
+
+// unblock calls Writable where there is room again. A handler may block its endpoint anew.
+func (m *module) unblock() (worked bool) {
+	for i := len(m.blocked) - 1; i >= 0; i-- {
+		if ep := m.blocked[i]; ep.out.fits(ep.wanted) {
+			m.blocked = slices.Delete(m.blocked, i, i+1)
+			ep.blocked = false
+			ep.handler.Writable()
+			worked = true
+		}
+	}
+	return worked
+}
+
+// Arm sets the alert and then looks for work; a writer publishes and then reads
+// the alert. Both stores are full fences, so at least one sees the other.
+func (m *module) Arm(on btl.Alert) bool {
+	m.mailbox.alert.Store(uint32(on))
+	idle := !m.hasEvents.Load() && m.mailbox.news.Load() == 0 && !m.copies.pending()
+	for _, ep := range m.hot {
+		_, ok := ep.in.peek()
+		idle = idle && !ok
+	}
+	for _, ep := range m.blocked {
+		idle = idle && ep.starve()
+	}
+	if m.armed = idle; !idle {
+		m.Disarm()
+	}
+	return idle
+}
+
+func (m *module) Disarm() {
+	m.armed = false
+	m.mailbox.alert.Store(0)
+}
+
+// Close has nothing to wait for: a peer keeps its own mapping of the committed frames.
+func (m *module) Close() error {
+	m.mu.Lock()
+	if m.closed() {
+		m.mu.Unlock()
+		return nil
+	}
+	close(m.closing)
+	for socket := range m.sockets {
+		socket.Close()
+	}
+	m.mu.Unlock()
+	m.listener.Close()
+	_ = m.doorbell.SetReadDeadline(time.Now()) // handshakes may still be passing the descriptor on
+	m.workers.Wait()
+
+	for _, e := range m.takeEvents() {
+		if e.ep != nil && e.err == nil {
+			e.ep.release()
+		}
+	}
+	for i := range m.groups {
+		for len(m.groups[i]) > 0 {
+			m.retire(m.groups[i][0])
+		}
+	}
+	m.release()
+	return nil
+}
+
+func (m *module) closed() bool {
+	select {
+	case <-m.closing:
+		return true
+	default:
+		return false
+	}
+}
+
+func (m *module) release() {
+	m.mailbox = new(mailbox)
+	unmap(m.mailboxPage)
+	closeFDs(m.mailboxFD)
+	m.doorbell.Close()
+}

@@ -1,0 +1,15 @@
+//go:build !linux
+
+package shm
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/rankwire/rankwire/btl"
+)
+
+// Open fails: the module needs Linux.
+func Open(btl.Config, Options) (btl.Module, error) {
+	return nil, fmt.Errorf("shm needs Linux: %w", errors.ErrUnsupported)
+}

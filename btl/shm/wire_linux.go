@@ -1,0 +1,86 @@
+package shm
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/rankwire/rankwire/btl"
+)
+
+const (
+	// version covers the address, the greeting and the layout of shared memory.
+	// It is the first byte of both messages in every version.
+	version    = 1
+	socketKind = "unixpacket"
+)
+
+type address struct {
+	Version  uint8
+	Host     [8]byte
+	Instance [16]byte // new each time a module opens, so a rank that came back is told from the one that left
+}
+
+// socket is in the abstract namespace: it has no file, and goes with the process.
+func (a address) socket() *net.UnixAddr {
+	return &net.UnixAddr{Net: socketKind, Name: fmt.Sprintf("@rankwire-%x", a.Instance)}
+}
+
+// hostID is equal where abstract sockets reach: one kernel, one network namespace.
+// Without /proc all hosts look alike, and the dial itself finds out.
+func hostID() [8]byte {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	sum := sha256.Sum256(append(boot, namespace...))
+	return [8]byte(sum[:])
+}
+
+type verdict uint8
+
+const (
+	welcome verdict = iota
+	crossed         // both dialled, and the other connection wins
+	refused
+)
+
+// greeting is sent once each way. With it go the sender's mailbox and doorbell
+// and, from the dialler, the segment.
+type greeting struct {
+	Version    uint8
+	Verdict    verdict
+	From, To   btl.Name
+	Instance   [16]byte
+	InstanceAt uint64 // where Instance lies in the sender's memory, for the RDMA probe
+	Geometry   geometry
+	EagerLimit uint32
+	Bit        uint32 // the receiver's bit in the sender's news
+	Proof      [sha256.Size]byte
+}
+
+// proof shows that the sender knows the secret, and means this one instance of the receiver.
+func (g greeting) proof(secret []byte, receiver [16]byte) [sha256.Size]byte {
+	g.Proof = [sha256.Size]byte{}
+	mac := hmac.New(sha256.New, secret)
+	mac.Write(receiver[:])
+	mac.Write(encode(g))
+	return [sha256.Size]byte(mac.Sum(nil))
+}
+
+func encode[T address | greeting](v T) []byte {
+	b, _ := binary.Append(nil, binary.LittleEndian, v) // both types have a fixed size
+	return b
+}
+
+func decode[T address | greeting](b []byte) (v T, err error) {
+	if len(b) > 0 && b[0] != version {
+		return v, fmt.Errorf("the peer speaks shm version %d and this rank %d: build all ranks with one release of Rankwire", b[0], version)
+	}
+	if n, err := binary.Decode(b, binary.LittleEndian, &v); err != nil || n != len(b) {
+		return v, errors.New("malformed shm address or greeting")
+	}
+	return v, nil
+}

@@ -85,4 +85,3 @@ func (t *regions) grant(c *Conn, a wire.Access) (Region, []byte) {
 	}
 	return r.id, r.memory[a.Offset : a.Offset+a.Length]
 }
-

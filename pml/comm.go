@@ -1,0 +1,153 @@
+package pml
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rankwire/rankwire/btl"
+)
+
+// collectiveBit gives a communicator's collectives a context of their own.
+const collectiveBit = 1
+
+var errCommClosed = fmt.Errorf("%w: the communicator is closed", ErrInvalid)
+
+// Comm is a group of ranks with a context of its own.
+type Comm struct {
+	e           *Engine
+	id          uint64
+	rank        int32
+	members     []btl.Name
+	peers       []*peer // filled on first use
+	err         error   // why no operation can start
+	revoked     bool
+	collectives uint32 // how many have started
+}
+
+// NewComm makes this rank's side of a communicator. The id is even, the same on all
+// members, and never used again. Messages may arrive for it before it is made.
+func (e *Engine) NewComm(id uint64, rank int, members []btl.Name) *Comm {
+	e.lock()
+	defer e.unlock()
+	c := &Comm{e: e, id: id, rank: int32(rank), members: members, peers: make([]*peer, len(members))}
+	if e.phase != running {
+		c.err = errCommClosed
+		return c
+	}
+	e.comms[id] = c
+	if e.revoked[id] {
+		c.revoke()
+	}
+	return c
+}
+
+// Err returns why operations cannot start on c, or nil.
+func (c *Comm) Err() error {
+	c.e.lock()
+	defer c.e.unlock()
+	return c.err
+}
+
+// Close refuses new operations on c. Those that have started run on.
+func (c *Comm) Close() error {
+	c.e.lock()
+	defer c.e.unlock()
+	if c.e.comms[c.id] != c {
+		return errCommClosed
+	}
+	c.err = errCommClosed
+	delete(c.e.comms, c.id)
+	return nil
+}
+
+func (c *Comm) peer(rank int) *peer {
+	if p := c.peers[rank]; p != nil {
+		return p
+	}
+	return c.firstUse(rank)
+}
+
+func (c *Comm) firstUse(rank int) *peer {
+	p := c.e.peer(c.members[rank])
+	c.peers[rank] = p
+	if !p.needed && p.err == nil {
+		p.needed = true
+		c.e.cfg.Need(p.name)
+	}
+	return p
+}
+
+// Revoke ends every unmatched operation on c with ErrRevoked, on all its ranks, for good.
+func (c *Comm) Revoke() {
+	c.e.lock()
+	defer c.e.unlock()
+	c.revoke()
+}
+
+func (c *Comm) revoke() {
+	e := c.e
+	if c.revoked || e.phase == closed {
+		return
+	}
+	c.revoked = true
+	if c.err == nil {
+		c.err = ErrRevoked
+	}
+	e.revokeContext(c.id)
+	// Every member tells its neighbours at each power of two, so that the news gets round lost ranks.
+	n := len(c.members)
+	for step := 1; step < n; step *= 2 {
+		for _, rank := range []int{(int(c.rank) + step) % n, (int(c.rank) + n - step) % n} {
+			c.peer(rank).send(control{kind: kindRevoke, offset: c.id})
+		}
+	}
+}
+
+func (e *Engine) onRevoke(id uint64) {
+	if c := e.comms[id]; c != nil {
+		c.revoke()
+	} else if !e.revoked[id] {
+		e.revokeContext(id)
+	}
+}
+
+func (e *Engine) revokeContext(id uint64) {
+	e.revoked[id] = true
+	e.requests.eachActive(func(r *request) {
+		if r.comm.id == id {
+			r.comm.revoked = true // it may be closed, and still have a collective running
+			e.cancel(r, ErrRevoked)
+		}
+	})
+	e.unexpected.each(func(m *message) {
+		if m.key.context&^collectiveBit == id {
+			e.unexpected.remove(m)
+			e.discard(m, declineRevoked)
+		}
+	})
+}
+
+// Path says how messages travel between two ranks.
+type Path struct {
+	Module string
+	Eager  bool
+	// Method is how the data of the last such rendezvous from that rank was moved, or Auto.
+	Method Method
+}
+
+// Path describes messages of size bytes. It is zero until the rank is connected.
+func (c *Comm) Path(rank, size int) Path {
+	c.e.lock()
+	defer c.e.unlock()
+	p := c.e.peers[c.members[rank]]
+	if p == nil || p.best == nil {
+		return Path{}
+	}
+	path := Path{Module: p.best.module.Name(), Eager: size <= p.best.EagerLimit}
+	if !path.Eager {
+		path.Method = p.tuner(size).last
+	}
+	return path
+}
+
+func (c *Comm) includes(p *peer) bool { return slices.Contains(c.members, p.name) }

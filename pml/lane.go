@@ -1,0 +1,180 @@
+package pml
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rankwire/rankwire/btl"
+)
+
+// lane is one endpoint to a peer, and the handler of its events.
+type lane struct {
+	btl.Limits
+	ep     btl.Endpoint
+	rdma   btl.RDMA // nil if this side cannot start RDMA
+	module *module
+	peer   *peer
+}
+
+// maxEarly bounds the frames that wait for one that is still on another lane.
+const maxEarly = seqMask / 2
+
+var errMalformed = errors.New("it sent a malformed frame")
+
+func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
+	p := m.e.peer(name)
+	l := &lane{Limits: ep.Limits(), ep: ep, module: m, peer: p}
+	if p.lost {
+		ep.Close() // whoever has the name now knows nothing of our sequence numbers
+		return l
+	}
+	if l.MaxRDMA > 0 {
+		l.rdma, _ = ep.(btl.RDMA)
+	}
+	m.cheap = l.Latency < time.Microsecond
+	p.lanes = append(p.lanes, l)
+	first := p.best == nil
+	if first || l.Latency < p.best.Latency || l.Latency == p.best.Latency && l.Bandwidth > p.best.Bandwidth {
+		p.best = l
+		p.setInline()
+	}
+	if first {
+		p.needed = true
+		p.greet()
+	}
+	p.flush()
+	return l
+}
+
+// greet puts the hello ahead of whatever was queued before the connection.
+func (p *peer) greet() {
+	queued := p.controls
+	p.controls = fifo[control]{}
+	p.send(control{kind: kindHello, flag: wireVersion, length: uint64(p.e.cfg.Credit)})
+	for queued.len() > 0 {
+		p.send(queued.pop())
+	}
+	if p.e.phase == leaving {
+		p.sayBye()
+	}
+}
+
+func (p *peer) setInline() {
+	if p.greeted {
+		p.inline = min(p.best.EagerLimit, p.best.MaxPayload-eagerSize)
+	}
+}
+
+func (m *module) Unreachable(name btl.Name, err error) {
+	if p := m.e.peer(name); !p.lost {
+		p.failures = append(p.failures, err)
+		p.dialNext()
+	}
+}
+
+func (l *lane) Writable() { l.peer.flush() }
+
+// Lost gives the whole peer up, since frames may have gone down with the lane.
+func (l *lane) Lost(err error) { l.peer.lose(err) }
+
+func (l *lane) Done(op btl.Op, err error) {
+	e := l.peer.e
+	e.rdmaDone(e.requests.find(Handle(op)), err)
+}
+
+// Frame restores the order of a peer's frames, which may come by several lanes.
+func (l *lane) Frame(frame []byte) {
+	p := l.peer
+	if p.lost {
+		return
+	}
+	if len(frame) < headSize {
+		p.lose(errMalformed)
+		return
+	}
+	if kind(frame[0]) == kindData {
+		p.handle(frame)
+		return
+	}
+	if seq := le.Uint32(frame) >> 8; seq != p.recvSeq {
+		p.keepEarly(seq, frame)
+		return
+	}
+	for frame != nil {
+		p.recvSeq = (p.recvSeq + 1) & seqMask
+		p.handle(frame)
+		if len(p.early) == 0 {
+			return
+		}
+		frame = p.early[p.recvSeq]
+		delete(p.early, p.recvSeq)
+	}
+}
+
+func (p *peer) keepEarly(seq uint32, frame []byte) {
+	if (seq-p.recvSeq)&seqMask > maxEarly || p.early[seq] != nil {
+		p.lose(fmt.Errorf("it sent frame %d when %d was due", seq, p.recvSeq))
+		return
+	}
+	if p.early == nil {
+		p.early = map[uint32][]byte{}
+	}
+	p.early[seq] = slices.Clone(frame)
+}
+
+func (p *peer) handle(frame []byte) {
+	k := kind(frame[0])
+	if k == kindEager && len(frame) >= eagerSize && p.greeted {
+		env := envelope{size: len(frame) - eagerSize}
+		if readEnvelope(&env, frame) {
+			p.e.arrive(p, &env, frame[eagerSize:])
+			return
+		}
+	}
+	if k == kindHello && len(frame) >= 6 && le.Uint16(frame[4:]) != wireVersion {
+		p.lose(fmt.Errorf("it speaks message protocol %d and this rank %d: build all ranks with one release of Rankwire",
+			le.Uint16(frame[4:]), wireVersion))
+	} else if len(frame) < k.headerSize() || p.greeted == (k == kindHello) || !p.dispatch(k, frame) {
+		p.lose(errMalformed)
+	}
+}
+
+// dispatch reports whether the frame made sense.
+func (p *peer) dispatch(k kind, frame []byte) bool {
+	e := p.e
+	switch k {
+	case kindEager:
+		return false // handle takes all sound ones
+	case kindLong:
+		return p.onLong(frame)
+	case kindMore:
+		return p.onMore(frame[headSize:])
+	case kindOffer:
+		return e.onOffer(p, frame)
+	case kindData:
+		return e.onData(p, Handle(le.Uint64(frame[8:])), le.Uint64(frame[16:]), frame[dataSize:])
+	}
+	switch c := readControl(frame); k {
+	case kindHello:
+		p.greeted, p.credit = true, int(min(c.length, maxMessage))
+		p.setInline()
+		p.flush()
+	case kindCredit:
+		p.credit += int(min(c.length, maxMessage))
+	case kindAsk:
+		return e.onAsk(p, &c)
+	case kindWrote:
+		return e.onWrote(p, &c)
+	case kindRetract:
+		e.onRetract(p, &c)
+	case kindDecline:
+		return e.onDecline(p, &c)
+	case kindRevoke:
+		e.onRevoke(c.offset)
+	case kindBye:
+		p.onBye()
+	}
+	return true
+}

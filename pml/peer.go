@@ -1,0 +1,181 @@
+package pml
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rankwire/rankwire/btl"
+)
+
+// peer is another rank, or this one. Its queues belong to no lane, so lanes can come
+// while messages wait.
+type peer struct {
+	best    *lane // carries the frames. Nil until connected
+	inline  int   // the largest eager message that is one frame, or -1 until the peer's hello
+	credit  int
+	sendSeq uint32
+	recvSeq uint32
+	owed    int // credit that is free again, and not yet returned
+
+	controls   fifo[control]
+	sends      fifo[Handle] // in posting order. Cancelled ones are passed over
+	streams    fifo[stream]
+	backlogged bool
+
+	early   map[uint32][]byte // frames that overtook one on another lane
+	partial *message          // a long eager message that is being assembled
+
+	e        *Engine
+	name     btl.Name
+	lanes    []*lane
+	needed   bool    // Config.Need has been called
+	routes   []Route // yet to try
+	failures []error // of those tried
+	greeted  bool
+	err      error // why no more messages will come
+	lost     bool
+
+	incoming int // rendezvous under way from this peer
+	tuners   map[int]*tuner
+}
+
+func (e *Engine) peer(name btl.Name) *peer {
+	p := e.peers[name]
+	if p == nil {
+		p = &peer{e: e, name: name, inline: -1}
+		e.peers[name] = p
+	}
+	return p
+}
+
+// Route is one way to reach a peer.
+type Route struct {
+	Module  btl.Module
+	Address []byte
+}
+
+// Connect dials a peer by the first route that works. If the peer is connected
+// already, its traffic moves to the new lanes where they are better.
+func (e *Engine) Connect(name btl.Name, routes []Route) {
+	e.lock()
+	defer e.unlock()
+	if p := e.peer(name); e.phase != closed && !p.lost {
+		p.needed, p.routes, p.failures = true, routes, nil
+		p.dialNext()
+		e.Wake()
+	}
+}
+
+func (p *peer) dialNext() {
+	for len(p.routes) > 0 {
+		route := p.routes[0]
+		p.routes = p.routes[1:]
+		err := route.Module.Dial(p.name, route.Address)
+		if err == nil {
+			return
+		}
+		p.failures = append(p.failures, err)
+	}
+	if p.best == nil {
+		p.lose(errors.Join(append([]error{errors.New("no transport reaches it")}, p.failures...)...))
+	}
+}
+
+// Lose gives a peer up, and fails every operation that depends on it.
+func (e *Engine) Lose(name btl.Name, why error) {
+	e.lock()
+	defer e.unlock()
+	if e.phase != closed {
+		e.peer(name).lose(why)
+	}
+}
+
+func (p *peer) lose(why error) {
+	if p.lost {
+		return
+	}
+	e, died := p.e, p.err == nil
+	if died {
+		p.err = fmt.Errorf("%w: %w", ErrPeerLost, why)
+	}
+	for _, l := range p.lanes {
+		l.ep.Close()
+	}
+	*p = peer{e: e, name: p.name, inline: -1, err: p.err, lost: true}
+	e.requests.eachActive(func(r *request) {
+		switch {
+		case r.peer == p:
+			e.abort(r, p.err)
+		case died && r.state == posted && r.peer == nil && r.comm.includes(p):
+			r.result.Source = slices.Index(r.comm.members, p.name)
+			e.cancel(r, p.err)
+		}
+	})
+	e.nudgeCloser()
+}
+
+// reserve starts a frame on the best lane. It returns nil if that has no room, or
+// is closed; Writable or Lost will follow.
+func (p *peer) reserve(k kind, n int) []byte {
+	frame, err := p.best.ep.Reserve(n)
+	if err != nil {
+		return nil
+	}
+	le.PutUint32(frame, uint32(k)|p.sendSeq<<8)
+	if k != kindData {
+		p.sendSeq++
+	}
+	return frame
+}
+
+// send transmits a control frame, or queues it. It never waits for credit.
+func (p *peer) send(c control) {
+	if !p.lost && (p.controls.len() > 0 || !p.writeControl(&c)) {
+		p.controls.push(c)
+	}
+}
+
+func (p *peer) writeControl(c *control) bool {
+	if p.best == nil {
+		return false
+	}
+	frame := p.reserve(c.kind, controlSize+len(c.key))
+	if frame == nil {
+		return false
+	}
+	c.put(frame)
+	var flags btl.Flags
+	if c.urgent() {
+		flags = btl.Urgent
+	}
+	p.best.ep.Commit(flags)
+	return true
+}
+
+// flush writes what is queued, while there is room.
+func (p *peer) flush() {
+	for p.controls.len() > 0 {
+		if !p.writeControl(p.controls.at(0)) {
+			return
+		}
+		p.controls.pop()
+		p.e.nudgeCloser()
+	}
+	for p.greeted && p.sends.len() > 0 {
+		r := p.e.requests.find(*p.sends.at(0))
+		if r != nil && r.inQueue && !p.writeSend(r) {
+			return
+		}
+		p.sends.pop()
+	}
+	p.writeStreams()
+}
+
+// repay notes that an eager message no longer takes memory here.
+func (p *peer) repay(size int) {
+	if p.owed += charge(size); p.owed >= p.e.cfg.Credit/4 {
+		p.send(control{kind: kindCredit, length: uint64(p.owed)})
+		p.owed = 0
+	}
+}

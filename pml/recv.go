@@ -1,0 +1,235 @@
+package pml
+
+import (
+	"context"
+	"slices"
+)
+
+// Recv waits for a message.
+func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) Result {
+	e := c.e
+	e.lock()
+	r := c.newRecv(buf, from, tag)
+	c.start(r)
+	result := e.finish(ctx, r)
+	e.unlock()
+	return result
+}
+
+// likelyRendezvous is the buffer size from which a receive is worth attending to in the background.
+const likelyRendezvous = 4 << 10
+
+// Irecv starts a receive.
+func (c *Comm) Irecv(buf *Buffer, from, tag int) Handle {
+	e := c.e
+	e.lock()
+	r := c.newRecv(buf, from, tag)
+	c.start(r)
+	if len(buf.Data) > likelyRendezvous {
+		e.hurry()
+	}
+	h := r.handle
+	e.unlock()
+	return h
+}
+
+// RecvGrow is Recv, except that a message too large for buf goes to the memory that grow returns.
+func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow func(size int) []byte) Result {
+	e := c.e
+	e.lock()
+	r := c.newRecv(buf, from, tag)
+	r.elastic = true
+	c.start(r)
+	e.settle(ctx, r)
+	if m := r.claim; m != nil {
+		e.unlock()
+		data := grow(m.size)
+		e.lock()
+		r.buf.Data, r.claim = data, nil
+		e.deliver(r, m)
+	}
+	result := e.finish(nil, r) //nolint:staticcheck // a matched message is not given up
+	e.unlock()
+	return result
+}
+
+func (c *Comm) newRecv(buf *Buffer, from, tag int) *request {
+	r := c.e.requests.get()
+	r.role, r.comm, r.buf, r.rank = receiving, c, *buf, int32(from)
+	r.node.key = key{c.id, int32(from), int32(tag)}
+	return r
+}
+
+// postRecv starts a receive or a probe.
+func (e *Engine) postRecv(r *request) {
+	e.begin(r, posted)
+	r.result.Source, r.result.Tag = int(r.rank), int(r.node.key.tag)
+	if r.rank != AnySource {
+		// This connects to the peer, so that we hear of it if the message can never come.
+		r.peer = r.comm.peer(int(r.rank))
+	}
+	switch m := e.unexpected.find(r.node.key); {
+	case m != nil && r.role == probing:
+		r.describe(&m.envelope)
+		e.end(r, nil)
+	case m != nil:
+		e.unexpected.remove(m)
+		e.deliver(r, m)
+	case r.peer != nil && r.peer.err != nil:
+		e.end(r, r.peer.err)
+	case r.role == probing:
+		e.probes = append(e.probes, r)
+	default:
+		e.posted.add(r)
+	}
+}
+
+// arrive takes an eager message, whose payload is borrowed.
+func (e *Engine) arrive(p *peer, env *envelope, payload []byte) {
+	r := e.posted.take(env.key)
+	if r != nil && !r.outgrownBy(env) {
+		e.receiveEager(r, p, env, payload)
+		return
+	}
+	m := e.unexpected.newMessage(*env, p, len(payload))
+	m.data = append(m.data, payload...)
+	e.place(r, m)
+}
+
+// place gives a message to the receive that it matched, or else keeps it.
+func (e *Engine) place(r *request, m *message) {
+	switch {
+	case r != nil:
+		e.deliver(r, m)
+	case e.phase != running:
+		e.discard(m, declineClosed)
+	case len(e.revoked) > 0 && e.revoked[m.key.context&^collectiveBit]:
+		e.discard(m, declineRevoked)
+	default:
+		e.unexpected.add(m)
+		for i := len(e.probes) - 1; i >= 0; i-- {
+			if probe := e.probes[i]; m.key.as(probe.node.key.pattern()) == probe.node.key {
+				probe.describe(&m.envelope)
+				e.abort(probe, nil)
+			}
+		}
+	}
+}
+
+func (e *Engine) deliver(r *request, m *message) {
+	switch {
+	case r.outgrownBy(&m.envelope):
+		r.state, r.claim, r.peer = claimed, m, m.from
+		e.signalWaiters(r)
+		return
+	case m.sender != 0:
+		e.accept(r, m)
+	default:
+		e.receiveEager(r, m.from, &m.envelope, m.data)
+	}
+	e.unexpected.recycle(m)
+}
+
+// discard drops a message that will never be received.
+func (e *Engine) discard(m *message, reason uint16) {
+	if m.sender != 0 {
+		m.from.send(control{kind: kindDecline, flag: reason, sender: m.sender})
+	} else {
+		m.from.repay(m.size)
+	}
+	e.unexpected.recycle(m)
+}
+
+func (e *Engine) receiveEager(r *request, p *peer, env *envelope, payload []byte) {
+	r.store(payload[:r.admit(env)], 0)
+	e.end(r, nil)
+	p.repay(env.size)
+}
+
+func (r *request) outgrownBy(env *envelope) bool {
+	return r.elastic && env.size > len(r.buf.Data) && r.buf.accepts(env)
+}
+
+func (r *request) describe(env *envelope) {
+	r.result.Source, r.result.Tag = int(env.key.source), int(env.key.tag)
+	r.result.Size, r.result.Type = env.size, env.typ
+}
+
+// admit records a match, and returns how many of the message's bytes to store.
+func (r *request) admit(env *envelope) int {
+	r.describe(env)
+	switch room := r.buf.size(); {
+	case !r.buf.accepts(env):
+		r.result.Err = ErrTypeMismatch
+	case env.size > room:
+		r.result.Stored, r.result.Err = room, ErrTruncate
+	default:
+		r.result.Stored = env.size
+	}
+	return r.result.Stored
+}
+
+// store puts part of a message where it belongs.
+func (r *request) store(part []byte, offset int) {
+	if r.combines() {
+		r.parent.run.combineInto(r.step, part, offset)
+	} else {
+		r.buf.unpack(part, offset)
+	}
+}
+
+func (p *peer) onLong(frame []byte) bool {
+	var env envelope
+	size := le.Uint64(frame[eagerSize:])
+	if !readEnvelope(&env, frame) || p.partial != nil || size > uint64(p.e.cfg.Credit) {
+		return false
+	}
+	env.size = int(size)
+	p.partial = p.e.unexpected.newMessage(env, p, env.size)
+	return p.onMore(frame[longSize:])
+}
+
+func (p *peer) onMore(part []byte) bool {
+	m := p.partial
+	if m == nil || len(m.data)+len(part) > m.size {
+		return false
+	}
+	if m.data = append(m.data, part...); len(m.data) == m.size {
+		p.partial = nil
+		p.e.place(p.e.posted.take(m.key), m)
+	}
+	return true
+}
+
+// Probe waits for a message, and describes it without receiving it.
+func (c *Comm) Probe(ctx context.Context, from, tag int) Result {
+	c.e.lock()
+	defer c.e.unlock()
+	return c.e.finish(ctx, c.startProbe(from, tag))
+}
+
+// Iprobe is Probe without the wait. It reports whether there is a result.
+func (c *Comm) Iprobe(from, tag int) (Result, bool) {
+	e := c.e
+	e.lock()
+	r := c.startProbe(from, tag)
+	found := e.glance(r)
+	if !found {
+		e.abort(r, nil)
+	}
+	result := e.collect(r)
+	e.unlockPolitely(found)
+	return result, found
+}
+
+func (c *Comm) startProbe(from, tag int) *request {
+	r := c.newRecv(&Buffer{}, from, tag)
+	r.role = probing
+	c.start(r)
+	return r
+}
+
+func (e *Engine) removeProbe(r *request) {
+	i := slices.Index(e.probes, r)
+	e.probes = slices.Delete(e.probes, i, i+1)
+}

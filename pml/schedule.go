@@ -1,0 +1,189 @@
+package pml
+
+import (
+	"context"
+	"math"
+)
+
+// Action is what one step of a schedule does.
+type Action uint8
+
+// The actions. Sends and receives only start; they have ended after the next Fence.
+const (
+	SendStep    Action = iota // A to Peer
+	RecvStep                  // Dst from Peer
+	RecvAfter                 // Dst = A op message, straight from the transport
+	RecvBefore                // Dst = message op A, likewise
+	CopyStep                  // Dst = A
+	CombineStep               // Dst = A op B
+	Fence
+)
+
+// Step is one action of a schedule.
+type Step struct {
+	Action    Action
+	Peer      int
+	Dst, A, B []byte
+}
+
+// Schedule is one rank's part in a collective. The engine owns it, and its buffers,
+// until it has ended. Every message must be exactly as long as its receive.
+type Schedule struct {
+	Steps []Step
+	// Type and Elem are those of every step's Buffer.
+	Type, Elem uint32
+	// Combine computes dst = a op b. In RecvAfter and RecvBefore it runs under the
+	// engine's lock, on parts that are cut at multiples of 64 bytes.
+	Combine func(dst, a, b []byte)
+	// UserOp says that Combine is the program's code, which must not run under the
+	// lock. The schedule then has no RecvAfter or RecvBefore.
+	UserOp bool
+	run    run
+}
+
+// run is how far a schedule has come.
+type run struct {
+	schedule *Schedule
+	next     int
+	pending  int // steps that have not ended, and 1 while the schedule is advancing
+	tag      int32
+}
+
+// maxLockedWork is the most that a step copies or combines without dropping the lock.
+const maxLockedWork = 64 << 10
+
+// Run runs a schedule to its end. A failure, or the end of ctx, revokes c, since
+// the other ranks would wait for ever. The result then describes the step that failed.
+func (c *Comm) Run(ctx context.Context, s *Schedule) Result {
+	e := c.e
+	e.lock()
+	result := e.finish(ctx, c.startSchedule(s))
+	e.unlock()
+	return result
+}
+
+// Start is Run without the wait.
+func (c *Comm) Start(s *Schedule) Handle {
+	c.e.lock()
+	defer c.e.unlock()
+	c.e.hurry()
+	return c.startSchedule(s).handle
+}
+
+func (c *Comm) startSchedule(s *Schedule) *request {
+	e := c.e
+	r := e.requests.get()
+	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
+	e.begin(r, stepped)
+	if c.err != nil {
+		e.end(r, c.err)
+		return r
+	}
+	// The count keeps collectives apart that run at the same time.
+	s.run = run{schedule: s, tag: int32(c.collectives & math.MaxInt32)}
+	c.collectives++
+	e.schedules++
+	e.advance(r)
+	return r
+}
+
+// advance takes steps until one must be waited for. It may drop the lock.
+func (e *Engine) advance(r *request) {
+	run := r.run
+	steps := run.schedule.Steps
+	run.pending++
+	for ; run.next < len(steps) && r.result.Err == nil; run.next++ {
+		step := &steps[run.next]
+		if step.Action == Fence && run.pending > 1 {
+			break
+		}
+		e.take(r, step)
+	}
+	if run.pending--; run.pending == 0 {
+		e.schedules--
+		e.end(r, nil)
+	}
+}
+
+func (e *Engine) take(r *request, step *Step) {
+	c, s := r.comm, r.run.schedule
+	var child *request
+	switch step.Action {
+	case Fence:
+		return
+	case CopyStep, CombineStep:
+		e.work(s, step)
+		return
+	case SendStep:
+		buf := Buffer{Data: step.A, Type: s.Type, Elem: s.Elem}
+		k := key{c.id | collectiveBit, c.rank, s.run.tag}
+		if p := c.peer(step.Peer); p.sends.len() == 0 && p.writeInline(k, &buf, 0) {
+			return
+		}
+		child = c.newSend(&buf, step.Peer, int(k.tag), false)
+		child.blocking = true
+	default:
+		child = c.newRecv(&Buffer{Data: step.Dst, Type: s.Type, Elem: s.Elem}, step.Peer, int(s.run.tag))
+	}
+	child.node.key.context |= collectiveBit
+	child.parent, child.step = r, step
+	s.run.pending++
+	switch {
+	case e.phase != running:
+		e.begin(child, queued)
+		e.end(child, errCommClosed)
+	case child.role == sending:
+		e.postSend(child)
+	default:
+		e.postRecv(child)
+	}
+}
+
+func (e *Engine) work(s *Schedule, step *Step) {
+	if len(step.Dst) > maxLockedWork || step.Action == CombineStep && s.UserOp {
+		e.unlock()
+		defer e.lock()
+	}
+	if step.Action == CopyStep {
+		copy(step.Dst, step.A)
+	} else {
+		s.Combine(step.Dst, step.A, step.B)
+	}
+}
+
+func (r *request) combines() bool {
+	return r.step != nil && (r.step.Action == RecvAfter || r.step.Action == RecvBefore)
+}
+
+func (run *run) combineInto(step *Step, part []byte, offset int) {
+	dst, own := step.Dst[offset:][:len(part)], step.A[offset:][:len(part)]
+	if step.Action == RecvAfter {
+		run.schedule.Combine(dst, own, part)
+	} else {
+		run.schedule.Combine(dst, part, own)
+	}
+}
+
+func (e *Engine) stepEnded(child *request) {
+	r := child.parent
+	if child.role == receiving && child.result.Err == nil && child.result.Size < len(child.buf.Data) {
+		child.result.Err = ErrTruncate
+	}
+	if child.result.Err != nil {
+		failure := child.result
+		failure.Source, failure.Stored = int(child.rank), len(child.buf.Data)
+		e.failSchedule(r, failure)
+	}
+	e.requests.put(child)
+	if r.run.pending--; r.run.pending == 0 {
+		e.runnable.push(r)
+	}
+}
+
+// failSchedule stops a schedule, which ends when its steps have.
+func (e *Engine) failSchedule(r *request, failure Result) {
+	if r.result.Err == nil {
+		r.result = failure
+		r.comm.revoke()
+	}
+}

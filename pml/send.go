@@ -1,0 +1,181 @@
+package pml
+
+import (
+	"context"
+
+	"github.com/rankwire/rankwire/btl"
+)
+
+// Send returns once buf may be reused and, if synchronous, the message is matched.
+func (c *Comm) Send(ctx context.Context, buf *Buffer, to, tag int, synchronous bool) error {
+	e := c.e
+	e.lock()
+	if !synchronous && c.sendInline(buf, to, tag, 0) {
+		e.unlock()
+		return nil
+	}
+	r := c.newSend(buf, to, tag, synchronous)
+	r.blocking = true
+	c.start(r)
+	err := e.finish(ctx, r).Err
+	e.unlock()
+	return err
+}
+
+// Isend starts a send.
+func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
+	e := c.e
+	e.lock()
+	var r *request
+	if !synchronous && c.sendInline(buf, to, tag, btl.Batch) {
+		r = e.requests.get()
+		r.state, r.result.Stored = ended, buf.size()
+		if !c.peers[to].best.module.cheap {
+			e.hurry()
+		}
+	} else {
+		r = c.newSend(buf, to, tag, synchronous)
+		c.start(r)
+		e.hurry()
+	}
+	h := r.handle
+	e.unlock()
+	return h
+}
+
+// Sendrecv sends and receives at once. If either fails, the other is cancelled.
+func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *Buffer, from, recvTag int) (sendErr error, received Result) { //nolint:revive,staticcheck // each half has its own error
+	e := c.e
+	e.lock()
+	defer e.unlock()
+	send, recv := c.newSend(out, to, sendTag, false), c.newRecv(in, from, recvTag)
+	send.blocking = true
+	c.start(send)
+	c.start(recv)
+	if sendErr = e.finish(ctx, send).Err; sendErr != nil {
+		e.cancel(recv, sendErr)
+	}
+	return sendErr, e.finish(ctx, recv)
+}
+
+func (c *Comm) newSend(buf *Buffer, to, tag int, synchronous bool) *request {
+	r := c.e.requests.get()
+	r.role, r.comm, r.buf, r.rank, r.synchronous = sending, c, *buf, int32(to), synchronous
+	r.node.key = key{c.id, c.rank, int32(tag)}
+	return r
+}
+
+// start begins a send or receive for the program.
+func (c *Comm) start(r *request) {
+	switch {
+	case c.err != nil || r.rank == ProcNull:
+		c.e.begin(r, queued)
+		r.result.Source, r.result.Tag = ProcNull, AnyTag
+		c.e.end(r, c.err)
+	case r.role == sending:
+		c.e.postSend(r)
+	default:
+		c.e.postRecv(r)
+	}
+}
+
+// sendInline is the fast path: one frame, now, and no request.
+func (c *Comm) sendInline(buf *Buffer, to, tag int, flags btl.Flags) bool {
+	if c.err != nil || to < 0 {
+		return false
+	}
+	p := c.peer(to)
+	return p.sends.len() == 0 && p.writeInline(key{c.id, c.rank, int32(tag)}, buf, flags)
+}
+
+func (p *peer) writeInline(k key, buf *Buffer, flags btl.Flags) bool {
+	n := buf.size()
+	cost := charge(n)
+	if n > p.inline || cost > p.credit {
+		return false
+	}
+	frame := p.reserve(kindEager, eagerSize+n)
+	if frame == nil {
+		return false
+	}
+	putEnvelope(frame, k, buf.Type)
+	buf.pack(frame[eagerSize:], 0)
+	p.best.ep.Commit(flags)
+	p.credit -= cost
+	p.e.latest = p.best.module
+	return true
+}
+
+func (e *Engine) postSend(r *request) {
+	p := r.comm.peer(int(r.rank))
+	e.begin(r, queued)
+	r.peer, r.inQueue, r.result.Stored = p, true, r.buf.size()
+	if p.lost {
+		e.end(r, p.err)
+		return
+	}
+	p.sends.push(r.handle)
+	if p.greeted && p.credit < charge(r.result.Stored) && r.result.Stored <= p.best.EagerLimit {
+		// A rank that only sends has not seen the credit that came back.
+		p.best.module.Poll(p.best.module)
+	}
+	p.flush()
+}
+
+// writeSend writes the next frames of the send at the head of the queue, and
+// reports whether that was all. Sequence numbers thus follow the posting order.
+func (p *peer) writeSend(r *request) bool {
+	size := r.result.Stored
+	p.e.latest = p.best.module
+	switch {
+	case r.state == moving:
+		return p.writeLong(r)
+	case r.synchronous || size > p.best.EagerLimit || charge(size) > p.credit:
+		return p.writeOffer(r)
+	case size > p.inline:
+		return p.writeLong(r)
+	}
+	if !p.writeInline(r.node.key, &r.buf, r.commitFlags()) {
+		return false
+	}
+	p.e.end(r, nil)
+	return true
+}
+
+func (r *request) commitFlags() btl.Flags {
+	if r.blocking {
+		return 0
+	}
+	return btl.Batch
+}
+
+// writeLong sends an eager message that takes several frames.
+func (p *peer) writeLong(r *request) bool {
+	size := r.result.Stored
+	for r.written < size {
+		k := kindMore
+		if r.state == queued {
+			k = kindLong
+		}
+		header := k.headerSize()
+		n := min(size-r.written, p.best.MaxPayload-header)
+		frame := p.reserve(k, header+n)
+		if frame == nil {
+			return false
+		}
+		if k == kindLong {
+			putEnvelope(frame, r.node.key, r.buf.Type)
+			le.PutUint64(frame[eagerSize:], uint64(size))
+			p.credit -= charge(size)
+			p.e.startMoving(r)
+		}
+		r.buf.pack(frame[header:], r.written)
+		if r.written += n; r.written < size {
+			p.best.ep.Commit(btl.Batch)
+		} else {
+			p.best.ep.Commit(r.commitFlags())
+		}
+	}
+	p.e.endTransfer(r, nil)
+	return true
+}

@@ -1,0 +1,101 @@
+package pml
+
+// watch is how a request tells of its end when no goroutine waits for it.
+type watch struct {
+	done     chan struct{}
+	callback func(Result)
+	outcomes []*error
+	counted  bool // in Engine.watchers
+}
+
+type callback struct {
+	f      func(Result)
+	result Result
+}
+
+func (r *request) watching() *watch {
+	if r.watch == nil {
+		r.watch = new(watch)
+	}
+	return r.watch
+}
+
+func (e *Engine) watchOver(r *request) {
+	if w := r.watching(); !w.counted {
+		w.counted = true
+		e.watchers++
+	}
+}
+
+// Done returns a channel that is closed once Wait would not block.
+func (e *Engine) Done(h Handle) <-chan struct{} {
+	e.lock()
+	defer e.unlock()
+	r := e.held(h)
+	if r == nil || !r.state.active() {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}
+	e.watchOver(r)
+	if r.watch.done == nil {
+		r.watch.done = make(chan struct{})
+	}
+	return r.watch.done
+}
+
+// OnComplete has f called whenever the request ends, or soon if it has ended. Callbacks
+// run one at a time, in order, on a goroutine of their own and without the lock.
+func (e *Engine) OnComplete(h Handle, f func(Result)) {
+	e.lock()
+	defer e.unlock()
+	r := e.held(h)
+	if r == nil {
+		e.callBack(f, Result{Err: errStale})
+		return
+	}
+	r.watching().callback = f
+	if r.state == ended {
+		e.callBack(f, r.result)
+	} else if r.state.active() {
+		e.watchOver(r)
+	}
+}
+
+func (e *Engine) notify(r *request) {
+	w := r.watch
+	if w.counted {
+		e.watchers--
+	}
+	if w.done != nil {
+		close(w.done)
+		e.roused = true
+	}
+	for _, outcome := range w.outcomes {
+		*outcome = r.result.Err
+	}
+	if w.callback != nil {
+		e.callBack(w.callback, r.result)
+	}
+	*w = watch{callback: w.callback}
+}
+
+func (e *Engine) callBack(f func(Result), result Result) {
+	e.callbacks.push(callback{f, result})
+	if !e.callingBack {
+		e.callingBack, e.roused = true, true
+		go e.runCallbacks()
+	}
+}
+
+func (e *Engine) runCallbacks() {
+	e.lock()
+	for e.callbacks.len() > 0 {
+		c := e.callbacks.pop()
+		e.mu.Unlock()
+		c.f(c.result)
+		e.lock()
+	}
+	e.callingBack = false
+	e.mu.Unlock()
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package pml
+
+import "runtime"
+
+// osYield stays within the process, since that is where all ranks are.
+func osYield() { runtime.Gosched() }

@@ -52,7 +52,7 @@ type sender struct {
 	congestion congestion
 	rtt        roundTrip
 	timeoutAt  time.Duration // 0 if nothing is held
-	timeouts   int           // in a row
+	timeouts   int           // since the last sample of the round trip
 }
 
 func newSender(out *sendq.Queue, stamp uint32, payload, window int) sender {
@@ -155,10 +155,13 @@ func (s *sender) delivered(p *flying, echo uint32, now time.Duration) {
 	}
 	s.setFate(p, arrived)
 	if p.stamp == echo {
+		// Only a sample ends the backing off. On a path slower than the timeout,
+		// every packet would otherwise go twice, and none would ever give one.
 		s.rtt.sample(now - p.sentAt)
+		s.timeouts = 0
 	}
 	s.congestion.delivered(p.cost(), p.stamp)
-	s.timeouts, s.timeoutAt = 0, now+s.rtt.timeout(0)
+	s.timeoutAt = now + s.rtt.timeout(s.timeouts)
 }
 
 // findLosses walks the packets beside the ranges that arrived. A packet outside

@@ -19,7 +19,7 @@ const (
 	// lingerTime is how long the receiver of a last record goes on acknowledging it.
 	lingerTime = 500 * time.Millisecond
 	// beats is the number of keepalive ticks in the shorter side's keepalive time.
-	beats = 4
+	beats = 8
 )
 
 // ErrSilent ends a connection whose peer has sent nothing for too long.
@@ -262,8 +262,10 @@ func (c *Conn) keepalive(now time.Duration) {
 		if c.heard {
 			c.heard, c.silence = false, 0
 		}
-		if c.silence > c.ep.cfg.Keepalive {
-			c.release(fmt.Errorf("%w for %v, the keepalive time", ErrSilent, c.ep.cfg.Keepalive))
+		// The silence began up to a beat before it was counted, and one more is
+		// left spare, so that the loss comes within the keepalive time.
+		if c.silence >= max(c.ep.cfg.Keepalive-2*c.beat, c.beat) {
+			c.release(fmt.Errorf("%w within %v, the keepalive time", ErrSilent, c.ep.cfg.Keepalive))
 			return
 		}
 		if c.state == open && c.out.Unsent() == 0 && c.out.Sent() == c.sentThen {

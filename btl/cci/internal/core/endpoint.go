@@ -30,7 +30,7 @@ type Config struct {
 	Network func(*link.Clock) (link.Network, error)
 	// MaxSend is the largest message that this side sends or takes.
 	MaxSend int
-	// Keepalive is how long a peer may be silent.
+	// Keepalive is the time within which a silent peer is given up.
 	Keepalive time.Duration
 	// Request decides on a peer that has proved itself. A nil handler rejects it.
 	// Either way the peer gets the reply, cut to wire.MaxConnectPayload.

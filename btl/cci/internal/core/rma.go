@@ -97,16 +97,14 @@ func (c *Conn) pump() bool {
 	t := &c.rma
 	// Each direction gets its turn whenever the queue is short, so neither starves the other.
 	room := chunkSize - c.out.Unsent()
-	for end := c.out.Unsent() + room; ; {
+	for end := c.out.Unsent() + room; t.canIssue() || t.writing && c.out.Unsent() < end; {
 		if t.canIssue() {
 			c.issue()
-		} else if t.writing && c.out.Unsent() < end {
-			op := t.ops.At(t.issued - 1)
-			op.Local = c.queueData(wire.KindWriteData, op.Local, writer)
-			t.writing = len(op.Local) > 0
-		} else {
-			break
+			continue
 		}
+		op := t.ops.At(t.issued - 1)
+		op.Local = c.queueData(wire.KindWriteData, op.Local, writer)
+		t.writing = len(op.Local) > 0
 	}
 	for end := c.out.Unsent() + room; t.replies.Len() > 0 && c.out.Unsent() < end; {
 		c.answer(t.replies.At(0))

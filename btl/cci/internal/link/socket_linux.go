@@ -53,7 +53,7 @@ func openSocket(kind int, addr netip.Addr, tune func(fd int), finish func(fd int
 // dialSocket returns a socket that is connected, or is connecting, to a peer.
 func dialSocket(kind int, from netip.Addr, to netip.AddrPort, tune func(fd int)) (int, netip.AddrPort, error) {
 	fd, local, err := openSocket(kind, from, tune, func(fd int) error {
-		if err := unix.Connect(fd, sockaddr(to)); err != unix.EINPROGRESS { //nolint:errorlint // a bare errno
+		if err := unix.Connect(fd, sockaddr(to)); err != unix.EINPROGRESS {
 			return err
 		}
 		return nil

@@ -56,7 +56,7 @@ func (n *tcpNetwork) Listen(addr netip.Addr, accept func(Link)) (netip.AddrPort,
 func (n *tcpNetwork) acceptSome(listener *socket, accept func(Link)) bool {
 	for range acceptBurst {
 		fd, _, err := unix.Accept4(listener.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
-		switch err { //nolint:errorlint // a bare errno
+		switch err {
 		case nil:
 			if l, err := n.newLink(fd); err == nil {
 				accept(l)

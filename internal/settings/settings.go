@@ -24,12 +24,15 @@ type Settings struct {
 	Rendezvous       string
 	UnexpectedBudget int
 	Spin             time.Duration
+	Stall            time.Duration // 0 for no reports
+	Check, Stats     bool
+	Trace            string
 }
 
-// variable ties a name, less the prefix, to the parser that fills its field.
+// variable ties a name, less the prefix, to its field.
 type variable struct {
-	name  string
-	parse func(text string) error
+	name string
+	value
 }
 
 func (s *Settings) variables() []variable {
@@ -45,6 +48,10 @@ func (s *Settings) variables() []variable {
 		{"RENDEZVOUS", oneOf(&s.Rendezvous, "auto", "get", "put", "shared", "fragments")},
 		{"UNEXPECTED_BUDGET", size(&s.UnexpectedBudget, 0, 1<<40)},
 		{"SPIN", duration(&s.Spin, 0, time.Minute)},
+		{"STALL", duration(&s.Stall, 0, 24*time.Hour)},
+		{"CHECK", boolean(&s.Check)},
+		{"STATS", boolean(&s.Stats)},
+		{"TRACE", verbatim(&s.Trace)},
 	}
 }
 
@@ -54,6 +61,7 @@ func identity() []string { return []string{"RANK", "SIZE", "LOCAL_RANK", "LOCAL_
 // Load reads the settings through getenv. An empty variable counts as unset.
 func Load(getenv func(string) string) (Settings, error) {
 	s := Settings{ShmRDMA: true, Rendezvous: "auto", UnexpectedBudget: 64 << 20, Spin: 200 * time.Microsecond}
+	s.Stall = unset
 	for _, v := range s.variables() {
 		text := strings.TrimSpace(getenv(prefix + v.name))
 		if text == "" {
@@ -63,7 +71,25 @@ func Load(getenv func(string) string) (Settings, error) {
 			return Settings{}, fmt.Errorf("%s%s=%q: %w", prefix, v.name, text, err)
 		}
 	}
+	switch {
+	case s.Stall == unset && s.Check:
+		s.Stall = 2 * time.Second
+	case s.Stall == unset:
+		s.Stall = 30 * time.Second
+	}
 	return s, nil
+}
+
+// unset marks a setting whose default depends on another.
+const unset = -1
+
+// All yields each setting's name and value. An empty value leaves the choice to a component.
+func (s Settings) All(yield func(name, value string) bool) {
+	for _, v := range s.variables() {
+		if !yield(prefix+v.name, v.show()) {
+			return
+		}
+	}
 }
 
 // Names returns the name of every setting.

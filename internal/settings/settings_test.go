@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -47,4 +48,27 @@ func TestBadValueIsNamedWithWhatIsAllowed(t *testing.T) {
 func TestUnknownFindsTypos(t *testing.T) {
 	environ := []string{"PATH=/bin", "RANKWIRE_BTL=shm", "RANKWIRE_RANK=1", "RANKWIRE_BLT=shm"}
 	assert.Equal(t, []string{"RANKWIRE_BLT"}, Unknown(environ))
+}
+
+func TestShownValuesReadBackTheSame(t *testing.T) {
+	s, err := load(map[string]string{"RANKWIRE_BTL": "shm self", "RANKWIRE_CCI_EAGER_LIMIT": "4k", "RANKWIRE_SHM_RDMA": "0"})
+	require.NoError(t, err)
+	shown := maps.Collect(s.All)
+	assert.Equal(t, "shm,self", shown["RANKWIRE_BTL"])
+	assert.Empty(t, shown["RANKWIRE_SHM_EAGER_LIMIT"])
+	again, err := load(shown)
+	require.NoError(t, err)
+	assert.Equal(t, s, again)
+}
+
+func TestCheckingShortensTheStallTimeUnlessThatIsSet(t *testing.T) {
+	for want, env := range map[time.Duration]map[string]string{
+		30 * time.Second: nil,
+		2 * time.Second:  {"RANKWIRE_CHECK": "on"},
+		0:                {"RANKWIRE_CHECK": "on", "RANKWIRE_STALL": "0"},
+	} {
+		s, err := load(env)
+		require.NoError(t, err)
+		assert.Equal(t, want, s.Stall)
+	}
 }

@@ -1,0 +1,99 @@
+package meet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	// MinSecret is the length of the shortest secret. Whoever records a meeting
+	// can try guesses at leisure.
+	MinSecret = 16
+	// MaxText bounds a note, and the reason for a rejection.
+	MaxText = 1024
+	// patience bounds each wait for an answer that needs no decision.
+	patience = 15 * time.Second
+)
+
+// Meeting is the outcome of a contact that both sides have agreed to.
+type Meeting struct {
+	Theirs Hello
+	ID     uint64 // random, and the same on both sides
+}
+
+// RejectedError is the listener's decision not to join.
+type RejectedError struct{ Reason string }
+
+func (e *RejectedError) Error() string { return fmt.Sprintf("rejected: %q", e.Reason) }
+
+// Check says what is wrong with a secret or a note. Listen and Dial expect it to pass.
+func Check(secret, note string) error {
+	switch {
+	case len(secret) < MinSecret:
+		return fmt.Errorf("the secret has %d bytes, and needs at least %d", len(secret), MinSecret)
+	case len(note) > MaxText:
+		return fmt.Errorf("the note has %d bytes, and the most is %d", len(note), MaxText)
+	}
+	return nil
+}
+
+// Dial calls a listener, and waits for its decision. If that is to accept, prepare
+// runs before the listener's Accept can return, and may still call the meeting off.
+func Dial(ctx context.Context, address, secret string, ours Hello, prepare func(Hello) error) (Meeting, error) {
+	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return Meeting{}, explain(ctx, err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	m, err := call(conn, secret, ours, prepare)
+	return m, explain(ctx, err)
+}
+
+func call(conn net.Conn, secret string, ours Hello, prepare func(Hello) error) (Meeting, error) {
+	_ = conn.SetReadDeadline(time.Now().Add(patience)) // fails only when closed, as the read will
+	theirs, err := readChallenge(conn)
+	if err != nil {
+		return Meeting{}, fmt.Errorf("waiting for a greeting: %w", err)
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	challenge := newChallenge()
+	s := signer{secret, slices.Concat(theirs, challenge)}
+	if _, err := conn.Write(append(challenge, s.record(kindHello, ours.encode())...)); err != nil {
+		return Meeting{}, err
+	}
+	verdict, body, err := s.read(conn, kindAccepted, kindRejected)
+	switch {
+	case err != nil:
+		return Meeting{}, err
+	case verdict == kindRejected:
+		return Meeting{}, &RejectedError{Reason: string(body)}
+	}
+	hello, err := parseHello(body)
+	if err == nil {
+		err = prepare(hello)
+	}
+	if err == nil {
+		_, err = conn.Write(s.record(kindConfirm, nil))
+	}
+	return Meeting{Theirs: hello, ID: s.id()}, err
+}
+
+// explain replaces the errors of a closed connection by the reason for which it was closed.
+func explain(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
+		return errors.New("the listener closed before it had accepted this job")
+	}
+	return err
+}

@@ -1,0 +1,159 @@
+package meet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const secret = "sixteen bytes or more"
+
+func hello(note string) Hello { return Hello{Size: 3, Note: note, Contact: []byte("contact")} }
+func agree(Hello) error       { return nil }
+
+// serving returns a listener that meets whomever admit agrees to, and its meetings.
+func serving(t *testing.T, admit func(Hello) error) (*Listener, <-chan Meeting) {
+	l, err := Listen(t.Context(), "127.0.0.1:0", secret)
+	require.NoError(t, err)
+	t.Cleanup(func() { l.Close() })
+	meetings := make(chan Meeting, 1)
+	go func() {
+		for {
+			m, err := l.Accept(t.Context(), hello("listener"), func(_ string, h Hello) error { return admit(h) })
+			if err != nil {
+				return
+			}
+			meetings <- m
+		}
+	}()
+	return l, meetings
+}
+
+func expectMeeting(t *testing.T, l *Listener, meetings <-chan Meeting) uint64 {
+	t.Helper()
+	note := strings.Repeat("n", MaxText)
+	m, err := Dial(t.Context(), l.Addr(), secret, hello(note), agree)
+	require.NoError(t, err)
+	assert.Equal(t, hello("listener"), m.Theirs)
+	assert.Equal(t, Meeting{Theirs: hello(note), ID: m.ID}, <-meetings)
+	return m.ID
+}
+
+func TestEachMeetingHasAnIDOfItsOwn(t *testing.T) {
+	l, meetings := serving(t, agree)
+	assert.NotEqual(t, expectMeeting(t, l, meetings), expectMeeting(t, l, meetings)) //nolint:testifylint // two meetings
+}
+
+func TestLongReasonIsCutBetweenCharacters(t *testing.T) {
+	l, _ := serving(t, func(Hello) error { return errors.New(strings.Repeat("€", MaxText)) })
+	_, err := Dial(t.Context(), l.Addr(), secret, hello(""), agree)
+	assert.Equal(t, &RejectedError{Reason: strings.Repeat("€", MaxText/3)}, err)
+}
+
+func TestWrongSecretIsToldWithoutAnAccept(t *testing.T) {
+	l, err := Listen(t.Context(), "127.0.0.1:0", secret)
+	require.NoError(t, err)
+	defer l.Close()
+	_, err = Dial(t.Context(), l.Addr(), secret+"!", hello(""), agree)
+	assert.ErrorIs(t, err, ErrSecret)
+}
+
+func TestCallerThatGivesUpIsPassedOver(t *testing.T) {
+	l, meetings := serving(t, agree)
+	_, err := Dial(t.Context(), l.Addr(), secret, hello("fickle"), func(Hello) error { return io.ErrNoProgress })
+	assert.ErrorIs(t, err, io.ErrNoProgress)
+	expectMeeting(t, l, meetings)
+}
+
+func TestWaitsEndWithTheContextOrTheListener(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	l, _ := serving(t, func(Hello) error { cancel(); <-t.Context().Done(); return nil })
+	_, err := Dial(ctx, l.Addr(), secret, hello(""), agree)
+	assert.ErrorIs(t, err, context.Canceled)
+	_, err = l.Accept(ctx, hello(""), nil)
+	assert.ErrorIs(t, err, context.Canceled)
+
+	waiting := visit(t, l, nil)
+	_, err = readChallenge(waiting)
+	require.NoError(t, err)
+	require.NoError(t, l.Close())
+	_, err = waiting.Read(make([]byte, 1))
+	assert.ErrorIs(t, err, io.EOF)
+	_, err = l.Accept(t.Context(), hello(""), nil)
+	assert.ErrorIs(t, err, net.ErrClosed)
+}
+
+func visit(t *testing.T, l *Listener, say []byte) net.Conn {
+	conn, err := net.Dial("tcp", l.Addr())
+	require.NoError(t, err)
+	t.Cleanup(func() { conn.Close() })
+	_, err = conn.Write(say)
+	require.NoError(t, err)
+	return conn
+}
+
+func TestGarbageAndSilentCallersAreDroppedAndKeepNobodyOut(t *testing.T) {
+	l, meetings := serving(t, agree)
+	stale := signer{secret, append(newChallenge(), newChallenge()...)}
+	for _, garbage := range [][]byte{
+		[]byte("GET / HTTP/1.0\r\n\r\n"),
+		append(newChallenge(), byte(kindHello), 0xff, 0xff, 0xff),
+		append(bytes.Clone(stale.challenges[len(stale.challenges)/2:]), stale.record(kindHello, hello("replayed").encode())...),
+	} {
+		_, _ = io.Copy(io.Discard, visit(t, l, garbage)) // ends when the listener hangs up
+	}
+	for range maxStrangers + 10 {
+		visit(t, l, nil)
+	}
+	expectMeeting(t, l, meetings)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	assert.Len(t, l.strangers, maxStrangers-1)
+}
+
+func TestWhatAnswersInsteadOfAListenerIsNamed(t *testing.T) {
+	for says, want := range map[string]string{
+		magic + "\x02":     "version 2, ours is 1",
+		"SSH-2.0-Some\r\n": "not a Rankwire job",
+		"":                 "closed before it had accepted",
+	} {
+		socket, err := net.Listen("tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		defer socket.Close()
+		go func() {
+			if conn, err := socket.Accept(); err == nil {
+				_, _ = io.WriteString(conn, says)
+				conn.Close()
+			}
+		}()
+		_, err = Dial(t.Context(), socket.Addr().String(), secret, hello(""), agree)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+// FuzzMeeting reads its input as each thing that can come over a connection.
+func FuzzMeeting(f *testing.F) {
+	s := signer{secret: secret}
+	f.Add(newChallenge())
+	f.Add(hello("note").encode())
+	f.Add(s.record(kindHello, hello("note").encode()))
+	f.Add(bytes.Repeat([]byte{0xff}, 50))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if challenge, err := readChallenge(bytes.NewReader(b)); err == nil {
+			assert.True(t, bytes.HasPrefix(b, challenge))
+		}
+		if k, body, err := s.read(bytes.NewReader(b), kindHello, kindConfirm); err == nil {
+			assert.True(t, bytes.HasPrefix(b, s.record(k, body)))
+		}
+		if h, err := parseHello(b); err == nil {
+			assert.Equal(t, b, h.encode())
+		}
+	})
+}

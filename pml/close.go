@@ -82,6 +82,7 @@ func (p *peer) onBye() {
 			p.e.cancel(r, p.err)
 		}
 	})
+	p.e.failWildcards(p, false)
 	p.e.nudgeCloser()
 }
 
@@ -108,6 +109,7 @@ func (e *Engine) Close() error {
 		p.lanes = nil
 		p.lose(errors.New("this rank has closed its world"))
 	}
+	e.requests.eachActive(func(r *request) { e.cancel(r, errCommClosed) })
 	for e.runnable.len() > 0 {
 		e.advance(e.runnable.pop())
 	}

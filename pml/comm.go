@@ -2,7 +2,6 @@ package pml
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/rankwire/rankwire/btl"
 )
@@ -21,7 +20,8 @@ type Comm struct {
 	peers       []*peer // filled on first use
 	err         error   // why no operation can start
 	revoked     bool
-	collectives uint32 // how many have started
+	collectives uint32         // how many have started
+	mourned     map[*peer]bool // the dead of which a wildcard receive has told
 }
 
 // NewComm makes this rank's side of a communicator. The id is even, the same on all
@@ -149,5 +149,3 @@ func (c *Comm) Path(rank, size int) Path {
 	}
 	return path
 }
-
-func (c *Comm) includes(p *peer) bool { return slices.Contains(c.members, p.name) }

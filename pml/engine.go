@@ -73,6 +73,7 @@ type Engine struct {
 	runnable   fifo[*request] // schedules whose round has ended
 
 	peers   map[btl.Name]*peer
+	dead    []*peer // those lost before they had closed
 	comms   map[uint64]*Comm
 	revoked map[uint64]bool
 	phase   phase

@@ -99,11 +99,15 @@ func (e *Engine) WaitAny(ctx context.Context, handles []Handle) (int, Result) {
 	}
 }
 
-// Test is Wait if the request has ended, and otherwise reports false.
-func (e *Engine) Test(h Handle) (result Result, done bool) {
+// Test is Wait if the request has ended, and otherwise reports false. If ctx has
+// ended, the request is cancelled.
+func (e *Engine) Test(ctx context.Context, h Handle) (result Result, done bool) {
 	e.lock()
+	if r := e.held(h); r != nil && ctx != nil && ctx.Err() != nil {
+		e.cancel(r, ctx.Err())
+	}
 	if r := e.held(h); r == nil || e.glance(r) || r.handle != h {
-		result, done = e.wait(nil, h), true //nolint:staticcheck // there is nothing to wait for
+		result, done = e.wait(ctx, h), true
 	}
 	e.unlockPolitely(done)
 	return result, done

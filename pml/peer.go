@@ -3,7 +3,6 @@ package pml
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/rankwire/rankwire/btl"
 )
@@ -98,20 +97,18 @@ func (p *peer) lose(why error) {
 	e, died := p.e, p.err == nil
 	if died {
 		p.err = fmt.Errorf("%w: %w", ErrPeerLost, why)
+		e.dead = append(e.dead, p)
 	}
 	for _, l := range p.lanes {
 		l.ep.Close()
 	}
 	*p = peer{e: e, name: p.name, inline: -1, err: p.err, lost: true}
 	e.requests.eachActive(func(r *request) {
-		switch {
-		case r.peer == p:
+		if r.peer == p {
 			e.abort(r, p.err)
-		case died && r.state == posted && r.peer == nil && r.comm.includes(p):
-			r.result.Source = slices.Index(r.comm.members, p.name)
-			e.cancel(r, p.err)
 		}
 	})
+	e.failWildcards(p, died)
 	e.nudgeCloser()
 }
 

@@ -70,13 +70,13 @@ func (e *Engine) postRecv(r *request) {
 	}
 	switch m := e.unexpected.find(r.node.key); {
 	case m != nil && r.role == probing:
-		r.describe(&m.envelope)
-		e.end(r, nil)
+		e.end(r, r.sight(&m.envelope))
 	case m != nil:
 		e.unexpected.remove(m)
 		e.deliver(r, m)
 	case r.peer != nil && r.peer.err != nil:
 		e.end(r, r.peer.err)
+	case r.peer == nil && len(e.dead) > 0 && r.comm.reportDeath(r):
 	case r.role == probing:
 		e.probes = append(e.probes, r)
 	default:
@@ -109,8 +109,7 @@ func (e *Engine) place(r *request, m *message) {
 		e.unexpected.add(m)
 		for i := len(e.probes) - 1; i >= 0; i-- {
 			if probe := e.probes[i]; m.key.as(probe.node.key.pattern()) == probe.node.key {
-				probe.describe(&m.envelope)
-				e.abort(probe, nil)
+				e.abort(probe, probe.sight(&m.envelope))
 			}
 		}
 	}
@@ -153,6 +152,16 @@ func (r *request) outgrownBy(env *envelope) bool {
 func (r *request) describe(env *envelope) {
 	r.result.Source, r.result.Tag = int(env.key.source), int(env.key.tag)
 	r.result.Size, r.result.Type = env.size, env.typ
+}
+
+// sight records what a probe has found.
+func (r *request) sight(env *envelope) error {
+	r.describe(env)
+	if !r.buf.accepts(env) {
+		return ErrTypeMismatch
+	}
+	r.result.Stored = env.size
+	return nil
 }
 
 // admit records a match, and returns how many of the message's bytes to store.
@@ -201,18 +210,18 @@ func (p *peer) onMore(part []byte) bool {
 	return true
 }
 
-// Probe waits for a message, and describes it without receiving it.
-func (c *Comm) Probe(ctx context.Context, from, tag int) Result {
+// Probe waits for a message, and describes it without receiving it. Only the type of kind counts.
+func (c *Comm) Probe(ctx context.Context, kind *Buffer, from, tag int) Result {
 	c.e.lock()
 	defer c.e.unlock()
-	return c.e.finish(ctx, c.startProbe(from, tag))
+	return c.e.finish(ctx, c.startProbe(kind, from, tag))
 }
 
 // Iprobe is Probe without the wait. It reports whether there is a result.
-func (c *Comm) Iprobe(from, tag int) (Result, bool) {
+func (c *Comm) Iprobe(kind *Buffer, from, tag int) (Result, bool) {
 	e := c.e
 	e.lock()
-	r := c.startProbe(from, tag)
+	r := c.startProbe(kind, from, tag)
 	found := e.glance(r)
 	if !found {
 		e.abort(r, nil)
@@ -222,8 +231,8 @@ func (c *Comm) Iprobe(from, tag int) (Result, bool) {
 	return result, found
 }
 
-func (c *Comm) startProbe(from, tag int) *request {
-	r := c.newRecv(&Buffer{}, from, tag)
+func (c *Comm) startProbe(kind *Buffer, from, tag int) *request {
+	r := c.newRecv(kind, from, tag)
 	r.role = probing
 	c.start(r)
 	return r

@@ -43,7 +43,7 @@ func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
 	return h
 }
 
-// Sendrecv sends and receives at once. If either fails, the other is cancelled.
+// Sendrecv sends and receives at once. If the send fails, the receive is cancelled.
 func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *Buffer, from, recvTag int) (sendErr error, received Result) { //nolint:revive,staticcheck // each half has its own error
 	e := c.e
 	e.lock()

@@ -1,0 +1,67 @@
+package pml
+
+import "slices"
+
+// A receive from AnySource may be waiting for a rank that has died, and nobody can
+// know. So each death fails the wildcard receives that are posted on a communicator,
+// or else the next one that would wait, and names the rank as the source. Later ones
+// wait for the survivors, unless there are none.
+
+// failWildcards runs when p has died, or has left in good order.
+func (e *Engine) failWildcards(p *peer, died bool) {
+	if len(e.dead) == 0 {
+		return
+	}
+	e.requests.eachActive(func(r *request) {
+		if r.state != posted || r.peer != nil || !slices.Contains(r.comm.members, p.name) {
+			return
+		}
+		if died {
+			e.abort(r, r.comm.mourn(r, p))
+		} else if last := r.comm.lastToDie(); last != nil {
+			e.abort(r, r.comm.mourn(r, last))
+		}
+	})
+}
+
+// reportDeath ends a wildcard receive that is about to be posted, if there is reason to.
+func (c *Comm) reportDeath(r *request) bool {
+	i := slices.IndexFunc(c.e.dead, func(p *peer) bool { return !c.mourned[p] && slices.Contains(c.members, p.name) })
+	p := c.lastToDie()
+	if i >= 0 {
+		p = c.e.dead[i]
+	}
+	if p != nil {
+		c.e.end(r, c.mourn(r, p))
+	}
+	return p != nil
+}
+
+func (c *Comm) mourn(r *request, p *peer) error {
+	if c.mourned == nil {
+		c.mourned = map[*peer]bool{}
+	}
+	c.mourned[p] = true
+	r.result.Source = slices.Index(c.members, p.name)
+	return p.err
+}
+
+// lastToDie returns a dead member if no other rank is left to send anything, and otherwise nil.
+func (c *Comm) lastToDie() *peer {
+	var last *peer
+	for _, p := range c.e.dead {
+		if slices.Contains(c.members, p.name) {
+			last = p
+		}
+	}
+	if last == nil {
+		return nil
+	}
+	for rank := range c.members {
+		// This connects to a survivor, so that we hear when it leaves.
+		if rank != int(c.rank) && c.peer(rank).err == nil {
+			return nil
+		}
+	}
+	return last
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package wireup
+
+func cpusOf(int) int { return 0 }

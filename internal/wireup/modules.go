@@ -1,0 +1,101 @@
+package wireup
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/cci"
+	"github.com/rankwire/rankwire/btl/self"
+	"github.com/rankwire/rankwire/btl/shm"
+	"github.com/rankwire/rankwire/pml"
+)
+
+// transport is a module that can be chosen.
+type transport struct {
+	name    string
+	network bool // it reaches other hosts
+	unasked bool // it is opened when the settings name none
+	open    func(btl.Config) (btl.Module, error)
+}
+
+// transports lists all but self, best first.
+func (r *Rank) transports() []transport {
+	s, local := r.Settings, r.localRanks()
+	remote := local < len(r.Hosts)
+	network := cci.Options{Include: s.IfInclude, Exclude: s.IfExclude, EagerLimit: s.CCIEagerLimit, Keepalive: s.Keepalive}
+	return []transport{
+		{"shm", false, local > 1 && r.Hub == nil, func(cfg btl.Config) (btl.Module, error) {
+			return shm.Open(cfg, shm.Options{EagerLimit: s.ShmEagerLimit, NoRDMA: !s.ShmRDMA, LocalRanks: local, Launcher: r.launcherPID()})
+		}},
+		{"cci-tcp", true, remote, func(cfg btl.Config) (btl.Module, error) { return cci.OpenTCP(cfg, network) }},
+		{"cci-sock", true, false, func(cfg btl.Config) (btl.Module, error) { return cci.OpenSock(cfg, network) }},
+	}
+}
+
+func (r *Rank) openModules() error {
+	asked := r.Settings.BTL
+	chosen := slices.DeleteFunc(r.transports(), func(t transport) bool {
+		return !slices.Contains(asked, t.name) && (len(asked) > 0 || !t.unasked)
+	})
+	hub := cmp.Or(r.Hub, new(self.Hub))
+	if len(chosen) > 0 {
+		hub = new(self.Hub) // goroutine ranks are to use what was asked for
+	}
+	switch list := strings.Join(asked, ","); {
+	case r.localRanks() < len(r.Hosts) && !slices.ContainsFunc(chosen, func(t transport) bool { return t.network }):
+		return fmt.Errorf("%w: RANKWIRE_BTL=%s does not reach the ranks on other hosts: add cci-tcp", pml.ErrInvalid, list)
+	case len(r.Hosts) > 1 && len(chosen) == 0 && r.Hub == nil:
+		return fmt.Errorf("%w: RANKWIRE_BTL=%s does not reach the other ranks: add shm", pml.ErrInvalid, list)
+	}
+	cfg := btl.Config{Self: r.Self, Secret: r.secretOf, Wake: r.Engine.Wake}
+	r.add(hub.Open(cfg))
+	for _, t := range chosen {
+		m, err := t.open(cfg)
+		if err != nil {
+			return err
+		}
+		r.add(m)
+	}
+	return nil
+}
+
+func (r *Rank) add(m btl.Module) {
+	r.modules = append(r.modules, opened{m, entry{m.Name(), m.Address()}})
+	r.Engine.AddModule(m)
+}
+
+// opened is a module, which belongs to the engine, and what peers need to know of it.
+type opened struct {
+	module btl.Module
+	entry
+}
+
+func (r *Rank) secretOf(job uint64) []byte {
+	if job != r.Self.Job {
+		return nil
+	}
+	return r.secret
+}
+
+func (r *Rank) card() (c card) {
+	for _, m := range r.modules {
+		c = append(c, m.entry)
+	}
+	return c
+}
+
+// routes lists the modules that both ranks have, best first.
+func (r *Rank) routes(theirs card) (routes []pml.Route) {
+	for _, m := range r.modules {
+		for _, e := range theirs {
+			// Only goroutine ranks share a hub, and the failure would clutter an error.
+			if e.name == m.name && (e.name != "self" || slices.Equal(e.address, m.address)) {
+				routes = append(routes, pml.Route{Module: m.module, Address: e.address})
+			}
+		}
+	}
+	return routes
+}

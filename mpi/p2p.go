@@ -1,0 +1,211 @@
+package mpi
+
+import (
+	"math"
+	"slices"
+
+	"github.com/rankwire/rankwire/pml"
+)
+
+const (
+	// AnySource lets a receive match a message from any rank.
+	AnySource = pml.AnySource
+	// AnyTag lets a receive match a message with any tag.
+	AnyTag = pml.AnyTag
+	// ProcNull is the rank that is nobody. A send to it or a receive from it ends at once.
+	ProcNull = pml.ProcNull
+)
+
+// Status describes a message. Count is in elements.
+type Status struct{ Source, Tag, Count int }
+
+// prepare checks the arguments of a call, and describes its buffer.
+func prepare[T any](c *Comm, k *call, b *pml.Buffer, buf []T) (err error) {
+	k.element, err = elementOf[T](c.world)
+	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(k.element.signature), k.element.size
+	if err == nil && uint(k.peer) < uint(c.size) && uint(k.tag) <= math.MaxInt32 && c.ctx == nil {
+		return nil
+	}
+	return c.scrutinize(k, len(b.Data), err)
+}
+
+// scrutinize is the check for all but the plainest calls. It starts from the element's error.
+func (c *Comm) scrutinize(k *call, bytes int, err error) error {
+	wild := k.direction == inward
+	switch {
+	case err != nil:
+	case uint(k.peer) >= uint(c.size) && k.peer != ProcNull && (k.peer != AnySource || !wild):
+		err = invalid("the rank is %d, and must be from 0 to %d, or ProcNull, or in a receive AnySource", k.peer, c.size-1)
+	case uint(k.tag) > math.MaxInt32 && (k.tag != AnyTag || !wild):
+		err = invalid("the tag is %d, and must be from 0 to %d, or in a receive AnyTag", k.tag, math.MaxInt32)
+	case c.ctx != nil:
+		err = c.ctx.Err()
+	}
+	if err == nil {
+		return nil
+	}
+	return c.explain(*k, pml.Result{Stored: bytes, Err: err})
+}
+
+// Send sends buf to a rank, and returns once buf may be reused. For a small message
+// that can be before the receive is posted; a correct program does not rely on it.
+func Send[T any](c *Comm, buf []T, to, tag int) error {
+	return send(c, &call{name: "Send", peer: to, tag: tag, direction: outward}, buf, false)
+}
+
+// Ssend is Send, but returns only once a receive has matched the message.
+func Ssend[T any](c *Comm, buf []T, to, tag int) error {
+	return send(c, &call{name: "Ssend", peer: to, tag: tag, direction: outward}, buf, true)
+}
+
+func send[T any](c *Comm, k *call, buf []T, synchronous bool) error {
+	var b pml.Buffer
+	if err := prepare(c, k, &b, buf); err != nil {
+		return err
+	}
+	return c.send(k, &b, synchronous)
+}
+
+func (c *Comm) send(k *call, b *pml.Buffer, synchronous bool) error {
+	if err := c.pml.Send(c.ctx, b, k.peer, k.tag, synchronous); err != nil {
+		return c.explain(*k, pml.Result{Stored: len(b.Data), Err: err})
+	}
+	return nil
+}
+
+// Recv waits for a message, and stores it at the start of buf.
+func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
+	return recv(c, &call{name: "Recv", peer: from, tag: tag}, buf)
+}
+
+func recv[T any](c *Comm, k *call, buf []T) (Status, error) {
+	var b pml.Buffer
+	if err := prepare(c, k, &b, buf); err != nil {
+		return Status{}, err
+	}
+	result := c.pml.Recv(c.ctx, &b, k.peer, k.tag)
+	return c.finish(k, &result)
+}
+
+// RecvAppend receives a message of any length, and appends it to dst. Unlike Probe
+// and then Recv, it is safe when several goroutines receive at once.
+func RecvAppend[T any](c *Comm, dst []T, from, tag int) ([]T, Status, error) {
+	k := call{name: "RecvAppend", peer: from, tag: tag}
+	var b pml.Buffer
+	if err := prepare(c, &k, &b, dst[len(dst):cap(dst)]); err != nil {
+		return dst, Status{}, err
+	}
+	return recvAppend(c, &k, &b, dst)
+}
+
+func recvAppend[T any](c *Comm, k *call, b *pml.Buffer, dst []T) ([]T, Status, error) {
+	result := c.pml.RecvGrow(c.ctx, b, k.peer, k.tag, func(size int) []byte {
+		dst = slices.Grow(dst, k.element.count(size))
+		return bytesOf(dst[len(dst):cap(dst)])
+	})
+	status, err := c.finish(k, &result)
+	if err != nil {
+		return dst, status, err
+	}
+	return dst[:len(dst)+status.Count], status, nil
+}
+
+// Sendrecv sends and receives at once, so that ranks can shift data round a ring
+// without deadlock. The two buffers must not overlap.
+func Sendrecv[T any](c *Comm, send []T, to, sendTag int, recv []T, from, recvTag int) (Status, error) {
+	sending := call{name: "Sendrecv", peer: to, tag: sendTag, direction: outward}
+	receiving := call{name: "Sendrecv", peer: from, tag: recvTag}
+	var out, in pml.Buffer
+	if err := prepare(c, &sending, &out, send); err != nil {
+		return Status{}, err
+	}
+	if err := prepare(c, &receiving, &in, recv); err != nil {
+		return Status{}, err
+	}
+	if to != ProcNull && from != ProcNull && overlap(out.Data, in.Data) {
+		return Status{}, c.fail("Sendrecv", invalid("send and recv overlap"))
+	}
+	sendErr, result := c.pml.Sendrecv(c.ctx, &out, to, sendTag, &in, from, recvTag)
+	status, err := c.finish(&receiving, &result)
+	if sendErr != nil {
+		err = c.explain(sending, pml.Result{Stored: len(out.Data), Err: sendErr})
+	}
+	return status, err
+}
+
+// Isend starts a Send. The program leaves buf unchanged until the request has ended.
+func Isend[T any](c *Comm, buf []T, to, tag int) Request {
+	r := Request{c: c, call: call{name: "Isend", peer: to, tag: tag, direction: outward}}
+	var b pml.Buffer
+	if r.accepted(prepare(c, &r.call, &b, buf)) {
+		r.handle = c.pml.Isend(&b, to, tag, false)
+	}
+	return r
+}
+
+// Issend starts an Ssend.
+func Issend[T any](c *Comm, buf []T, to, tag int) Request {
+	r := Request{c: c, call: call{name: "Issend", peer: to, tag: tag, direction: outward}}
+	var b pml.Buffer
+	if r.accepted(prepare(c, &r.call, &b, buf)) {
+		r.handle = c.pml.Isend(&b, to, tag, true)
+	}
+	return r
+}
+
+// Irecv starts a Recv. The program leaves buf alone until the request has ended.
+func Irecv[T any](c *Comm, buf []T, from, tag int) Request {
+	r := Request{c: c, call: call{name: "Irecv", peer: from, tag: tag}}
+	var b pml.Buffer
+	if r.accepted(prepare(c, &r.call, &b, buf)) {
+		r.handle = c.pml.Irecv(&b, from, tag)
+	}
+	return r
+}
+
+// SendInit makes a persistent request, which sends buf each time it is started.
+// Wait does not release it: Free does.
+func SendInit[T any](c *Comm, buf []T, to, tag int) Request {
+	r := Request{c: c, call: call{name: "SendInit", peer: to, tag: tag, direction: outward}}
+	var b pml.Buffer
+	if r.accepted(prepare(c, &r.call, &b, buf)) {
+		r.handle = c.pml.SendInit(&b, to, tag)
+	}
+	return r
+}
+
+// RecvInit makes a persistent request, which receives into buf each time it is started.
+func RecvInit[T any](c *Comm, buf []T, from, tag int) Request {
+	r := Request{c: c, call: call{name: "RecvInit", peer: from, tag: tag}}
+	var b pml.Buffer
+	if r.accepted(prepare(c, &r.call, &b, buf)) {
+		r.handle = c.pml.RecvInit(&b, from, tag)
+	}
+	return r
+}
+
+// Probe waits for a message, and describes it in elements of T without receiving it.
+func Probe[T any](c *Comm, from, tag int) (Status, error) {
+	k := call{name: "Probe", peer: from, tag: tag}
+	var b pml.Buffer
+	if err := prepare[T](c, &k, &b, nil); err != nil {
+		return Status{}, err
+	}
+	result := c.pml.Probe(c.ctx, &b, from, tag)
+	return c.finish(&k, &result)
+}
+
+// Iprobe is Probe without the wait. It reports whether there is a message.
+func Iprobe[T any](c *Comm, from, tag int) (Status, bool, error) {
+	k := call{name: "Iprobe", peer: from, tag: tag}
+	var b pml.Buffer
+	if err := prepare[T](c, &k, &b, nil); err != nil {
+		return Status{}, false, err
+	}
+	result, found := c.pml.Iprobe(&b, from, tag)
+	if !found {
+		return Status{}, false, nil
+	}
+	status, err := c.finish(&k, &result)
+	return status, err == nil, err
+}

@@ -1,0 +1,157 @@
+package mpi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rankwire/rankwire/pml"
+)
+
+// Request is an operation that has been started. It is a small value, and may be
+// copied. Wait, Test or Free releases it, after which a copy gives ErrInvalid, and
+// never the result of another operation. The zero Request has nothing to wait for.
+type Request struct {
+	c      *Comm
+	handle pml.Handle
+	call   call
+}
+
+// accepted reports whether err is nil, and otherwise makes it the request's result.
+func (r *Request) accepted(err error) bool {
+	if err != nil {
+		r.handle = r.c.world.Engine.Failed(err)
+	}
+	return err == nil
+}
+
+// Wait waits for the operation to end, and releases the request. If the context of
+// its communicator ends first, the operation is cancelled.
+func (r Request) Wait() (Status, error) {
+	if r.c == nil {
+		return Status{}, nil
+	}
+	result := r.c.world.Engine.Wait(r.c.ctx, r.handle)
+	return r.c.finish(&r.call, &result)
+}
+
+// Test is Wait if the operation has ended, and otherwise reports false.
+func (r Request) Test() (status Status, done bool, err error) {
+	if r.c == nil {
+		return Status{}, true, nil
+	}
+	result, done := r.c.world.Engine.Test(r.c.ctx, r.handle)
+	if done {
+		status, err = r.c.finish(&r.call, &result)
+	}
+	return status, done, err
+}
+
+// Done returns a channel that is closed when the operation ends, with nobody
+// polling. Wait then gives the result at once.
+func (r Request) Done() <-chan struct{} {
+	if r.c == nil {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}
+	return r.c.world.Engine.Done(r.handle)
+}
+
+// Cancel reports whether it stopped the operation before it was matched. Wait then
+// gives an error that wraps context.Canceled. A small send that has left, and a
+// collective, cannot be cancelled.
+func (r Request) Cancel() bool { return r.c != nil && r.c.world.Engine.Cancel(r.handle) }
+
+// Free releases the request without its result. An operation that has not ended runs
+// on, and keeps its buffer until it has.
+func (r Request) Free() error {
+	if r.c == nil {
+		return nil
+	}
+	return r.failed(r.c.world.Engine.Free(r.handle))
+}
+
+// Start starts a request from SendInit or RecvInit, which must not be running.
+func (r Request) Start() error {
+	if r.c == nil {
+		return invalid("mpi: Start of the zero Request")
+	}
+	return r.failed(r.c.world.Engine.Start(r.handle))
+}
+
+func (r *Request) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return r.c.explain(r.call, pml.Result{Err: err})
+}
+
+// OnComplete has f called when the operation ends, or soon if it has ended; for a
+// persistent request, each time. f may call anything, and may free or restart its own
+// request, which stays held until then. A rank's callbacks run one at a time, in
+// order, on a goroutine of their own.
+func (r Request) OnComplete(f func(Status, error)) {
+	if r.c == nil {
+		go f(Status{}, nil)
+		return
+	}
+	r.c.world.Engine.OnComplete(r.handle, func(result pml.Result) {
+		k := r.call
+		f(r.c.finish(&k, &result))
+	})
+}
+
+// waitBatch is how many requests WaitAll handles under one lock.
+const waitBatch = 64
+
+// WaitAll waits for every request, even if some fail, and returns their errors joined.
+func WaitAll(reqs ...Request) error {
+	var errs []error
+	var handles [waitBatch]pml.Handle
+	for len(reqs) > 0 {
+		c, n := reqs[0].c, 0
+		for ; n < min(len(reqs), waitBatch) && reqs[n].c == c; n++ {
+			handles[n] = reqs[n].handle
+		}
+		if c != nil {
+			if i, result := c.world.Engine.WaitAll(c.ctx, handles[:n]); i < n {
+				errs, n = append(errs, c.explain(reqs[i].call, result)), i+1
+			}
+		}
+		reqs = reqs[n:]
+	}
+	return errors.Join(errs...)
+}
+
+// WaitAny waits until one of the requests has ended, releases it, and returns its
+// index. It passes over those that are released, so it can be called again with the
+// same slice. The index is -1, with an error, if that leaves none, or if the context
+// of the first request that has one ends. Nothing is cancelled then.
+func WaitAny(reqs ...Request) (int, Status, error) {
+	var c *Comm
+	var ctx context.Context
+	handles := make([]pml.Handle, 0, waitBatch)
+	for i := range reqs {
+		r := &reqs[i]
+		handles = append(handles, r.handle)
+		if r.c == nil {
+			continue
+		}
+		if c != nil && c.world != r.c.world {
+			return -1, Status{}, c.fail("WaitAny", invalid("request %d belongs to another rank", i))
+		}
+		if c = r.c; ctx == nil {
+			ctx = c.ctx
+		}
+	}
+	if c == nil {
+		return -1, Status{}, fmt.Errorf("mpi.WaitAny: %w", invalid("there are no requests"))
+	}
+	i, result := c.world.Engine.WaitAny(ctx, handles)
+	if i < 0 {
+		return -1, Status{}, c.fail("WaitAny", result.Err)
+	}
+	status, err := reqs[i].c.finish(&reqs[i].call, &result)
+	return i, status, err
+}

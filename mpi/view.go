@@ -1,0 +1,107 @@
+package mpi
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/rankwire/rankwire/pml"
+)
+
+// View picks elements out of a slice, which are then packed straight into the
+// transport. The two sides of a message may use different views, or a plain slice.
+// The zero View is empty.
+type View[T any] struct {
+	data   []T         // from the first element picked to the last
+	layout *pml.Layout // nil if they are adjacent
+}
+
+// Strided views count blocks of block elements, which start stride elements apart.
+// Column j of a row-major matrix is Strided(m[j:], rows, 1, cols).
+func Strided[T any](buf []T, count, block, stride int) (View[T], error) {
+	var err error
+	switch {
+	case count < 0 || block < 0:
+		err = invalid("count is %d and block is %d, and neither may be negative", count, block)
+	case count == 0 || block == 0:
+		return View[T]{}, nil
+	case count > 1 && stride < block:
+		err = invalid("stride is %d, so blocks of %d would overlap", stride, block)
+	case block > len(buf) || count > 1 && count-1 > (len(buf)-block)/stride:
+		err = invalid("%d blocks of %d, %d apart, reach past the %d elements of buf", count, block, stride, len(buf))
+	default:
+		return newView(buf, block, []pml.Dim{{Count: count, Stride: stride}}), nil
+	}
+	return View[T]{}, fmt.Errorf("mpi.Strided: %w", err)
+}
+
+// Subarray views a box inside a row-major array whose sides are dims. The box has its
+// first corner at start, and the sides size.
+func Subarray[T any](buf []T, dims, start, size []int) (View[T], error) {
+	fail := func(format string, args ...any) (View[T], error) {
+		return View[T]{}, fmt.Errorf("mpi.Subarray: %w", invalid(format, args...))
+	}
+	if len(dims) == 0 || len(start) != len(dims) || len(size) != len(dims) {
+		return fail("dims, start and size have %d, %d and %d entries, and need the same number from 1", len(dims), len(start), len(size))
+	}
+	empty := false
+	for i := range dims {
+		if start[i] < 0 || size[i] < 0 || start[i] > dims[i] || size[i] > dims[i]-start[i] {
+			return fail("start %v and size %v leave dims %v in dimension %d", start, size, dims, i)
+		}
+		empty = empty || size[i] == 0
+	}
+	if empty {
+		return View[T]{}, nil
+	}
+	var repeats []pml.Dim
+	first, stride := 0, 1
+	for i := len(dims) - 1; i >= 0; i-- {
+		if dims[i] > len(buf)/stride {
+			return fail("dims %v reach past the %d elements of buf", dims, len(buf))
+		}
+		repeats = append(repeats, pml.Dim{Count: size[i], Stride: stride})
+		first, stride = first+start[i]*stride, stride*dims[i]
+	}
+	return newView(buf[first:], 1, repeats), nil
+}
+
+// newView takes repeats in elements, fastest first, and merges those that leave no gap.
+func newView[T any](buf []T, block int, repeats []pml.Dim) View[T] {
+	size := int(unsafe.Sizeof(buf[0]))
+	span := block
+	var dims []pml.Dim
+	for _, d := range repeats {
+		span += (d.Count - 1) * d.Stride
+		switch {
+		case d.Count == 1:
+		case dims == nil && d.Stride == block:
+			block *= d.Count
+		default:
+			dims = append(dims, pml.Dim{Count: d.Count, Stride: d.Stride * size})
+		}
+	}
+	if dims == nil || size == 0 {
+		return View[T]{data: buf[:span]}
+	}
+	return View[T]{buf[:span], &pml.Layout{Block: block * size, Dims: dims}}
+}
+
+// IsendView is Isend of the elements of a view.
+func IsendView[T any](c *Comm, v View[T], to, tag int) Request {
+	r := Request{c: c, call: call{name: "IsendView", peer: to, tag: tag, direction: outward}}
+	b := pml.Buffer{Layout: v.layout}
+	if r.accepted(prepare(c, &r.call, &b, v.data)) {
+		r.handle = c.pml.Isend(&b, to, tag, false)
+	}
+	return r
+}
+
+// IrecvView is Irecv into the elements of a view. Those between them are not touched.
+func IrecvView[T any](c *Comm, v View[T], from, tag int) Request {
+	r := Request{c: c, call: call{name: "IrecvView", peer: from, tag: tag}}
+	b := pml.Buffer{Layout: v.layout}
+	if r.accepted(prepare(c, &r.call, &b, v.data)) {
+		r.handle = c.pml.Irecv(&b, from, tag)
+	}
+	return r
+}

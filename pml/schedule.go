@@ -2,6 +2,7 @@ package pml
 
 import (
 	"context"
+	"fmt"
 	"math"
 )
 
@@ -30,23 +31,54 @@ type Step struct {
 // until it has ended. Every message must be exactly as long as its receive.
 type Schedule struct {
 	Steps []Step
-	// Type and Elem are those of every step's Buffer.
+	// Type and Elem describe the elements, as in a Buffer.
 	Type, Elem uint32
+	// Stamp sums up the call. A message with another is an error.
+	Stamp uint16
 	// Combine computes dst = a op b. In RecvAfter and RecvBefore it runs under the
 	// engine's lock, on parts that are cut at multiples of 64 bytes.
 	Combine func(dst, a, b []byte)
 	// UserOp says that Combine is the program's code, which must not run under the
 	// lock. The schedule then has no RecvAfter or RecvBefore.
 	UserOp bool
-	run    run
+	// Release, if set, is called under the engine's lock when a schedule from Start has ended.
+	Release func()
+	run     run
+}
+
+// ErrDisagree says that a rank's side of a collective does not fit this one.
+var ErrDisagree = fmt.Errorf("%w: the ranks' calls differ", ErrInvalid)
+
+// signature stands in a message for its type: the stamp, and above it the type in short.
+func (s *Schedule) signature() uint32 {
+	if s.Type == AnyType {
+		return uint32(s.Stamp)
+	}
+	return (s.Type%math.MaxUint16+1)<<16 | uint32(s.Stamp)
+}
+
+// check says what is wrong with a message for a receive of want bytes.
+func (run *run) check(signature uint32, size, want int) error {
+	theirs, ours := signature>>16, run.signature>>16
+	switch {
+	case theirs != ours && theirs != AnyType && ours != AnyType:
+		return ErrTypeMismatch
+	case size != want:
+		return ErrTruncate
+	case uint16(signature) != uint16(run.signature):
+		return ErrDisagree
+	}
+	return nil
 }
 
 // run is how far a schedule has come.
 type run struct {
-	schedule *Schedule
-	next     int
-	pending  int // steps that have not ended, and 1 while the schedule is advancing
-	tag      int32
+	schedule  *Schedule
+	next      int
+	pending   int // steps that have not ended, and 1 while the schedule is advancing
+	tag       int32
+	signature uint32
+	detached  bool // nobody may be waiting, so Release is due at the end
 }
 
 // maxLockedWork is the most that a step copies or combines without dropping the lock.
@@ -57,7 +89,7 @@ const maxLockedWork = 64 << 10
 func (c *Comm) Run(ctx context.Context, s *Schedule) Result {
 	e := c.e
 	e.lock()
-	result := e.finish(ctx, c.startSchedule(s))
+	result := e.finish(ctx, c.startSchedule(s, false))
 	e.unlock()
 	return result
 }
@@ -67,20 +99,16 @@ func (c *Comm) Start(s *Schedule) Handle {
 	c.e.lock()
 	defer c.e.unlock()
 	c.e.hurry()
-	return c.startSchedule(s).handle
+	return c.startSchedule(s, true).handle
 }
 
-func (c *Comm) startSchedule(s *Schedule) *request {
+func (c *Comm) startSchedule(s *Schedule, detached bool) *request {
 	e := c.e
 	r := e.requests.get()
-	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
+	r.role, r.comm, r.run, r.result.Source, r.result.Err = scheduling, c, &s.run, ProcNull, c.err
 	e.begin(r, stepped)
-	if c.err != nil {
-		e.end(r, c.err)
-		return r
-	}
 	// The count keeps collectives apart that run at the same time.
-	s.run = run{schedule: s, tag: int32(c.collectives & math.MaxInt32)}
+	s.run = run{schedule: s, tag: int32(c.collectives & math.MaxInt32), signature: s.signature(), detached: detached}
 	c.collectives++
 	e.schedules++
 	e.advance(r)
@@ -102,6 +130,9 @@ func (e *Engine) advance(r *request) {
 	if run.pending--; run.pending == 0 {
 		e.schedules--
 		e.end(r, nil)
+		if run.detached && run.schedule.Release != nil {
+			run.schedule.Release()
+		}
 	}
 }
 
@@ -115,15 +146,17 @@ func (e *Engine) take(r *request, step *Step) {
 		e.work(s, step)
 		return
 	case SendStep:
-		buf := Buffer{Data: step.A, Type: s.Type, Elem: s.Elem}
+		buf := Buffer{Data: step.A, Type: s.run.signature}
 		k := key{c.id | collectiveBit, c.rank, s.run.tag}
 		if p := c.peer(step.Peer); p.sends.len() == 0 && p.writeInline(k, &buf, 0) {
 			return
 		}
 		child = c.newSend(&buf, step.Peer, int(k.tag), false)
 		child.blocking = true
+	case RecvStep:
+		child = c.newRecv(&Buffer{Data: step.Dst}, step.Peer, int(s.run.tag))
 	default:
-		child = c.newRecv(&Buffer{Data: step.Dst, Type: s.Type, Elem: s.Elem}, step.Peer, int(s.run.tag))
+		child = c.newRecv(&Buffer{Data: step.Dst, Elem: s.Elem}, step.Peer, int(s.run.tag))
 	}
 	child.node.key.context |= collectiveBit
 	child.parent, child.step = r, step
@@ -166,8 +199,8 @@ func (run *run) combineInto(step *Step, part []byte, offset int) {
 
 func (e *Engine) stepEnded(child *request) {
 	r := child.parent
-	if child.role == receiving && child.result.Err == nil && child.result.Size < len(child.buf.Data) {
-		child.result.Err = ErrTruncate
+	if child.role == receiving && (child.result.Err == nil || child.result.Err == ErrTruncate) { //nolint:errorlint // it is not wrapped yet
+		child.result.Err = r.run.check(child.result.Type, child.result.Size, len(child.buf.Data))
 	}
 	if child.result.Err != nil {
 		failure := child.result

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rankwire/rankwire/internal/coll/algo"
 )
 
 // value writes a field as text, and fills it from text.
@@ -47,6 +49,13 @@ func verbatim(field *string) value {
 	return value{func() string { return *field }, func(text string) error {
 		*field = text
 		return nil
+	}}
+}
+
+func algorithms(field *algo.Forced) value {
+	return value{func() string { return field.String() }, func(text string) (err error) {
+		*field, err = algo.Parse(text)
+		return err
 	}}
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/rankwire/rankwire/internal/coll/algo"
 )
 
 const prefix = "RANKWIRE_"
@@ -27,6 +29,7 @@ type Settings struct {
 	Stall            time.Duration // 0 for no reports
 	Check, Stats     bool
 	Trace            string
+	Coll             algo.Forced
 }
 
 // variable ties a name, less the prefix, to its field.
@@ -52,6 +55,7 @@ func (s *Settings) variables() []variable {
 		{"CHECK", boolean(&s.Check)},
 		{"STATS", boolean(&s.Stats)},
 		{"TRACE", verbatim(&s.Trace)},
+		{"COLL", algorithms(&s.Coll)},
 	}
 }
 

@@ -37,6 +37,9 @@ func TestBadValueIsNamedWithWhatIsAllowed(t *testing.T) {
 		{"RANKWIRE_UNEXPECTED_BUDGET", "4km", "a size"},
 		{"RANKWIRE_SHM_RDMA", "maybe", "on or off"},
 		{"RANKWIRE_SPIN", "50", "50us"},
+		{"RANKWIRE_COLL", "bcast=bruck", "auto, binomial, flat, ring"},
+		{"RANKWIRE_COLL", "ring", "barrier, bcast, reduce"},
+		{"RANKWIRE_COLL", "direct", "auto, on, off"},
 	} {
 		_, err := load(map[string]string{c.name: c.value})
 		require.ErrorContains(t, err, c.name)

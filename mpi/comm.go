@@ -52,10 +52,6 @@ func (c *Comm) Close() error {
 	return c.fail("Close", c.pml.Close())
 }
 
-// Revoke makes every unmatched operation on c, now and later and on all its ranks,
-// end with ErrRevoked. One rank calls it to free those that wait for a lost one.
-func (c *Comm) Revoke() { c.pml.Revoke() }
-
 // Route says how messages of so many bytes travel between the caller and rank. The
 // transport is a module, such as "shm". The protocol is "eager" or "rendezvous", and
 // after a slash how the last such rendezvous from rank was moved. Both are empty

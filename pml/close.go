@@ -37,7 +37,7 @@ func (e *Engine) Drain() {
 	})
 	e.unexpected.each(func(m *message) {
 		e.unexpected.remove(m)
-		e.discard(m, declineClosed)
+		e.discard(m, declineClosed, 0)
 	})
 	e.waitUntil(func() bool { return e.active == 0 })
 

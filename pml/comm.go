@@ -20,6 +20,8 @@ type Comm struct {
 	peers       []*peer // filled on first use
 	err         error   // why no operation can start
 	revoked     bool
+	broken      error // why no collective can start
+	agreements  uint32
 	collectives uint32         // how many have started
 	mourned     map[*peer]bool // the dead of which a wildcard receive has told
 }
@@ -35,8 +37,8 @@ func (e *Engine) NewComm(id uint64, rank int, members []btl.Name) *Comm {
 		return c
 	}
 	e.comms[id] = c
-	if e.revoked[id] {
-		c.revoke()
+	if why, revoked := e.revoked[id]; revoked {
+		c.revoke(why, false)
 	}
 	return c
 }
@@ -75,56 +77,6 @@ func (c *Comm) firstUse(rank int) *peer {
 		c.e.cfg.Need(p.name)
 	}
 	return p
-}
-
-// Revoke ends every unmatched operation on c with ErrRevoked, on all its ranks, for good.
-func (c *Comm) Revoke() {
-	c.e.lock()
-	defer c.e.unlock()
-	c.revoke()
-}
-
-func (c *Comm) revoke() {
-	e := c.e
-	if c.revoked || e.phase == closed {
-		return
-	}
-	c.revoked = true
-	if c.err == nil {
-		c.err = ErrRevoked
-	}
-	e.revokeContext(c.id)
-	// Every member tells its neighbours at each power of two, so that the news gets round lost ranks.
-	n := len(c.members)
-	for step := 1; step < n; step *= 2 {
-		for _, rank := range []int{(int(c.rank) + step) % n, (int(c.rank) + n - step) % n} {
-			c.peer(rank).send(control{kind: kindRevoke, offset: c.id})
-		}
-	}
-}
-
-func (e *Engine) onRevoke(id uint64) {
-	if c := e.comms[id]; c != nil {
-		c.revoke()
-	} else if !e.revoked[id] {
-		e.revokeContext(id)
-	}
-}
-
-func (e *Engine) revokeContext(id uint64) {
-	e.revoked[id] = true
-	e.requests.eachActive(func(r *request) {
-		if r.comm.id == id {
-			r.comm.revoked = true // it may be closed, and still have a collective running
-			e.cancel(r, ErrRevoked)
-		}
-	})
-	e.unexpected.each(func(m *message) {
-		if m.key.context&^collectiveBit == id {
-			e.unexpected.remove(m)
-			e.discard(m, declineRevoked)
-		}
-	})
 }
 
 // Path says how messages travel between two ranks.

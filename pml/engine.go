@@ -75,7 +75,7 @@ type Engine struct {
 	peers   map[btl.Name]*peer
 	dead    []*peer // those lost before they had closed
 	comms   map[uint64]*Comm
-	revoked map[uint64]bool
+	revoked map[uint64]cause // by communicator
 	phase   phase
 	closer  *waiter
 
@@ -96,7 +96,7 @@ type module struct {
 
 // New starts an engine, which has no modules yet.
 func New(cfg Config) *Engine {
-	e := &Engine{cfg: cfg, peers: map[btl.Name]*peer{}, comms: map[uint64]*Comm{}, revoked: map[uint64]bool{}}
+	e := &Engine{cfg: cfg, peers: map[btl.Name]*peer{}, comms: map[uint64]*Comm{}, revoked: map[uint64]cause{}}
 	e.startBackground()
 	return e
 }

@@ -16,12 +16,20 @@ type lane struct {
 	rdma   btl.RDMA // nil if this side cannot start RDMA
 	module *module
 	peer   *peer
+	// uncovered follows the last frame that it carried with no copy kept.
+	uncovered uint64
 }
 
 // maxEarly bounds the frames that wait for one that is still on another lane.
 const maxEarly = seqMask / 2
 
-var errMalformed = errors.New("it sent a malformed frame")
+// localLatency tells a lane within a host from a network.
+const localLatency = time.Microsecond
+
+var (
+	errMalformed     = errors.New("it sent a malformed frame")
+	errLaneTooNarrow = errors.New("a lane broke, and its frames are too large for the others")
+)
 
 func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
 	p := m.e.peer(name)
@@ -33,13 +41,10 @@ func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
 	if l.MaxRDMA > 0 {
 		l.rdma, _ = ep.(btl.RDMA)
 	}
-	m.cheap = l.Latency < time.Microsecond
-	p.lanes = append(p.lanes, l)
+	m.cheap = l.local()
 	first := p.best == nil
-	if first || l.Latency < p.best.Latency || l.Latency == p.best.Latency && l.Bandwidth > p.best.Bandwidth {
-		p.best = l
-		p.setInline()
-	}
+	p.lanes = append(p.lanes, l)
+	p.reviewLanes()
 	if first {
 		p.needed = true
 		p.greet()
@@ -61,12 +66,6 @@ func (p *peer) greet() {
 	}
 }
 
-func (p *peer) setInline() {
-	if p.greeted {
-		p.inline = min(p.best.EagerLimit, p.best.MaxPayload-eagerSize)
-	}
-}
-
 func (m *module) Unreachable(name btl.Name, err error) {
 	if p := m.e.peer(name); !p.lost {
 		p.failures = append(p.failures, err)
@@ -75,9 +74,6 @@ func (m *module) Unreachable(name btl.Name, err error) {
 }
 
 func (l *lane) Writable() { l.peer.flush() }
-
-// Lost gives the whole peer up, since frames may have gone down with the lane.
-func (l *lane) Lost(err error) { l.peer.lose(err) }
 
 func (l *lane) Done(op btl.Op, err error) {
 	e := l.peer.e
@@ -94,16 +90,15 @@ func (l *lane) Frame(frame []byte) {
 		p.lose(errMalformed)
 		return
 	}
-	if kind(frame[0]) == kindData {
-		p.handle(frame)
-		return
-	}
-	if seq := le.Uint32(frame) >> 8; seq != p.recvSeq {
-		p.keepEarly(seq, frame)
+	if ahead := (le.Uint32(frame)>>8 - uint32(p.recvSeq)) & seqMask; ahead != 0 {
+		p.keepEarly(uint64(ahead), frame)
 		return
 	}
 	for frame != nil {
-		p.recvSeq = (p.recvSeq + 1) & seqMask
+		p.recvSeq++
+		if !l.local() {
+			p.answer(len(frame))
+		}
 		p.handle(frame)
 		if len(p.early) == 0 {
 			return
@@ -113,15 +108,15 @@ func (l *lane) Frame(frame []byte) {
 	}
 }
 
-func (p *peer) keepEarly(seq uint32, frame []byte) {
-	if (seq-p.recvSeq)&seqMask > maxEarly || p.early[seq] != nil {
-		p.lose(fmt.Errorf("it sent frame %d when %d was due", seq, p.recvSeq))
+// keepEarly drops a frame that is behind, which was sent again after a lane broke.
+func (p *peer) keepEarly(ahead uint64, frame []byte) {
+	if ahead > maxEarly {
 		return
 	}
 	if p.early == nil {
-		p.early = map[uint32][]byte{}
+		p.early = map[uint64][]byte{}
 	}
-	p.early[seq] = slices.Clone(frame)
+	p.early[p.recvSeq+ahead] = slices.Clone(frame)
 }
 
 func (p *peer) handle(frame []byte) {
@@ -159,7 +154,7 @@ func (p *peer) dispatch(k kind, frame []byte) bool {
 	switch c := readControl(frame); k {
 	case kindHello:
 		p.greeted, p.credit = true, int(min(c.length, maxMessage))
-		p.setInline()
+		p.reviewLanes()
 		p.flush()
 	case kindCredit:
 		p.credit += int(min(c.length, maxMessage))
@@ -172,7 +167,9 @@ func (p *peer) dispatch(k kind, frame []byte) bool {
 	case kindDecline:
 		return e.onDecline(p, &c)
 	case kindRevoke:
-		e.onRevoke(c.offset)
+		e.onRevoke(c.offset, cause(c.length))
+	case kindAck:
+		return p.onAck(c.length)
 	case kindBye:
 		p.onBye()
 	}

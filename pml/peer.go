@@ -10,19 +10,22 @@ import (
 // peer is another rank, or this one. Its queues belong to no lane, so lanes can come
 // while messages wait.
 type peer struct {
-	best    *lane // carries the frames. Nil until connected
-	inline  int   // the largest eager message that is one frame, or -1 until the peer's hello
-	credit  int
-	sendSeq uint32
-	recvSeq uint32
-	owed    int // credit that is free again, and not yet returned
+	best       *lane // carries the frames. Nil until connected
+	inline     int   // the largest eager message that is one frame, or -1 until the peer's hello
+	maxPayload int
+	credit     int
+	sendSeq    uint64 // the wire has the low bits
+	recvSeq    uint64
+	owed       int // credit that is free again, and not yet returned
+
+	replay
 
 	controls   fifo[control]
 	sends      fifo[Handle] // in posting order. Cancelled ones are passed over
 	streams    fifo[stream]
 	backlogged bool
 
-	early   map[uint32][]byte // frames that overtook one on another lane
+	early   map[uint64][]byte // frames that overtook one on another lane
 	partial *message          // a long eager message that is being assembled
 
 	e        *Engine
@@ -119,11 +122,17 @@ func (p *peer) reserve(k kind, n int) []byte {
 	if err != nil {
 		return nil
 	}
-	le.PutUint32(frame, uint32(k)|p.sendSeq<<8)
-	if k != kindData {
-		p.sendSeq++
-	}
+	le.PutUint32(frame, uint32(k)|uint32(p.sendSeq)<<8)
+	p.sendSeq++
 	return frame
+}
+
+// commit sends the frame that reserve gave.
+func (p *peer) commit(frame []byte, flags btl.Flags) {
+	if p.keeping {
+		p.keep(frame)
+	}
+	p.best.ep.Commit(flags)
 }
 
 // send transmits a control frame, or queues it. It never waits for credit.
@@ -146,12 +155,15 @@ func (p *peer) writeControl(c *control) bool {
 	if c.urgent() {
 		flags = btl.Urgent
 	}
-	p.best.ep.Commit(flags)
+	p.commit(frame, flags)
 	return true
 }
 
 // flush writes what is queued, while there is room.
 func (p *peer) flush() {
+	if p.unsent > 0 && !p.resend() {
+		return
+	}
 	for p.controls.len() > 0 {
 		if !p.writeControl(p.controls.at(0)) {
 			return

@@ -98,13 +98,13 @@ func (e *Engine) arrive(p *peer, env *envelope, payload []byte) {
 
 // place gives a message to the receive that it matched, or else keeps it.
 func (e *Engine) place(r *request, m *message) {
-	switch {
+	switch why, revoked := e.revocation(m.key); {
 	case r != nil:
 		e.deliver(r, m)
+	case revoked:
+		e.discard(m, declineRevoked, why)
 	case e.phase != running:
-		e.discard(m, declineClosed)
-	case len(e.revoked) > 0 && e.revoked[m.key.context&^collectiveBit]:
-		e.discard(m, declineRevoked)
+		e.discard(m, declineClosed, 0)
 	default:
 		e.unexpected.add(m)
 		for i := len(e.probes) - 1; i >= 0; i-- {
@@ -130,9 +130,9 @@ func (e *Engine) deliver(r *request, m *message) {
 }
 
 // discard drops a message that will never be received.
-func (e *Engine) discard(m *message, reason uint16) {
+func (e *Engine) discard(m *message, reason uint16, why cause) {
 	if m.sender != 0 {
-		m.from.send(control{kind: kindDecline, flag: reason, sender: m.sender})
+		m.from.send(control{kind: kindDecline, flag: reason, sender: m.sender, length: uint64(why)})
 	} else {
 		m.from.repay(m.size)
 	}

@@ -61,7 +61,7 @@ func (p *peer) writeOffer(r *request) bool {
 	le.PutUint64(frame[24:], uint64(size)|uint64(r.moduleID())<<48)
 	le.PutUint64(frame[32:], uint64(r.handle))
 	copy(frame[offerSize:], r.rdmaKey)
-	p.best.ep.Commit(btl.Urgent | r.commitFlags())
+	p.commit(frame, btl.Urgent|r.commitFlags())
 	r.state, r.inQueue = offered, false
 	return true
 }
@@ -171,7 +171,7 @@ func (p *peer) writeStreams() {
 			return
 		}
 		s := p.streams.at(0)
-		n := min(s.end-s.offset, p.best.fragmentSize(s.r.result.Stored))
+		n := min(s.end-s.offset, p.fragmentSize(s.r.result.Stored))
 		frame := p.reserve(kindData, dataSize+n)
 		if frame == nil {
 			return
@@ -180,7 +180,7 @@ func (p *peer) writeStreams() {
 		le.PutUint64(frame[8:], uint64(s.r.remote))
 		le.PutUint64(frame[16:], uint64(s.offset))
 		s.r.buf.pack(frame[dataSize:], s.offset)
-		p.best.ep.Commit(btl.Urgent)
+		p.commit(frame, btl.Urgent)
 		burst += n
 		if s.offset += n; s.offset == s.end {
 			p.e.partSent(p.streams.pop().r)
@@ -193,9 +193,9 @@ const fragmentAlign = 64
 
 // fragmentSize cuts even a modest message into several, where CPUs do the copying,
 // so that the receiver copies one out while the sender copies the next in.
-func (l *lane) fragmentSize(total int) int {
-	n := l.MaxPayload - dataSize
-	if l.CPUCopy {
+func (p *peer) fragmentSize(total int) int {
+	n := p.maxPayload - dataSize
+	if p.best.CPUCopy {
 		n = min(n, max(total/8, 4<<10), 32<<10)
 	}
 	return n &^ (fragmentAlign - 1)
@@ -248,7 +248,7 @@ func (e *Engine) endTransfer(r *request, err error) {
 func (e *Engine) onRetract(p *peer, c *control) {
 	if m := e.unexpected.findOffer(unpackKey(c.offset, c.length), p, c.sender); m != nil && m.sender != 0 {
 		e.unexpected.remove(m)
-		e.discard(m, declineRetracted)
+		e.discard(m, declineRetracted, 0)
 	}
 }
 
@@ -260,7 +260,7 @@ func (e *Engine) onDecline(p *peer, c *control) bool {
 	case r.retraction != nil:
 		e.endTransfer(r, r.retraction)
 	case c.flag == declineRevoked:
-		e.endTransfer(r, ErrRevoked)
+		e.endTransfer(r, cause(c.length).err())
 	default:
 		e.endTransfer(r, errPeerClosed)
 	}

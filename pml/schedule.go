@@ -2,6 +2,7 @@ package pml
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 )
@@ -41,6 +42,8 @@ type Schedule struct {
 	// UserOp says that Combine is the program's code, which must not run under the
 	// lock. The schedule then has no RecvAfter or RecvBefore.
 	UserOp bool
+	// A resilient schedule outlasts revocation, and takes zeros from a lost rank.
+	resilient bool
 	// Release, if set, is called under the engine's lock when a schedule from Start has ended.
 	Release func()
 	run     run
@@ -84,8 +87,12 @@ type run struct {
 // maxLockedWork is the most that a step copies or combines without dropping the lock.
 const maxLockedWork = 64 << 10
 
-// Run runs a schedule to its end. A failure, or the end of ctx, revokes c, since
-// the other ranks would wait for ever. The result then describes the step that failed.
+// agreementBit is set in the tags of resilient schedules, which are counted apart.
+const agreementBit = 1 << 30
+
+// Run runs a schedule to its end. A failure, or the end of ctx, revokes c, since the
+// other ranks would wait for ever; the loss of a rank revokes only its collectives.
+// The result then describes the step that failed.
 func (c *Comm) Run(ctx context.Context, s *Schedule) Result {
 	e := c.e
 	e.lock()
@@ -105,14 +112,28 @@ func (c *Comm) Start(s *Schedule) Handle {
 func (c *Comm) startSchedule(s *Schedule, detached bool) *request {
 	e := c.e
 	r := e.requests.get()
-	r.role, r.comm, r.run, r.result.Source, r.result.Err = scheduling, c, &s.run, ProcNull, c.err
+	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
 	e.begin(r, stepped)
-	// The count keeps collectives apart that run at the same time.
-	s.run = run{schedule: s, tag: int32(c.collectives & math.MaxInt32), signature: s.signature(), detached: detached}
-	c.collectives++
+	s.run = run{schedule: s, signature: s.signature(), detached: detached}
+	s.run.tag, r.result.Err = c.admitSchedule(s.resilient)
+	r.node.key = key{c.id | collectiveBit, c.rank, s.run.tag}
 	e.schedules++
 	e.advance(r)
 	return r
+}
+
+// admitSchedule returns a tag, which keeps collectives apart that run at the same time.
+func (c *Comm) admitSchedule(resilient bool) (tag int32, err error) {
+	if !resilient {
+		if c.collectives++; c.err != nil {
+			return 0, c.err
+		}
+		return int32(c.collectives % agreementBit), c.broken
+	}
+	if c.agreements++; c.e.comms[c.id] != c {
+		err = errCommClosed
+	}
+	return int32(c.agreements%agreementBit | agreementBit), err
 }
 
 // advance takes steps until one must be waited for. It may drop the lock.
@@ -147,7 +168,7 @@ func (e *Engine) take(r *request, step *Step) {
 		return
 	case SendStep:
 		buf := Buffer{Data: step.A, Type: s.run.signature}
-		k := key{c.id | collectiveBit, c.rank, s.run.tag}
+		k := r.node.key
 		if p := c.peer(step.Peer); p.sends.len() == 0 && p.writeInline(k, &buf, 0) {
 			return
 		}
@@ -202,7 +223,9 @@ func (e *Engine) stepEnded(child *request) {
 	if child.role == receiving && (child.result.Err == nil || child.result.Err == ErrTruncate) { //nolint:errorlint // it is not wrapped yet
 		child.result.Err = r.run.check(child.result.Type, child.result.Size, len(child.buf.Data))
 	}
-	if child.result.Err != nil {
+	if child.result.Err != nil && r.run.schedule.resilient && errors.Is(child.result.Err, ErrPeerLost) {
+		clear(child.step.Dst)
+	} else if child.result.Err != nil {
 		failure := child.result
 		failure.Source, failure.Stored = int(child.rank), len(child.buf.Data)
 		e.failSchedule(r, failure)
@@ -215,8 +238,18 @@ func (e *Engine) stepEnded(child *request) {
 
 // failSchedule stops a schedule, which ends when its steps have.
 func (e *Engine) failSchedule(r *request, failure Result) {
-	if r.result.Err == nil {
-		r.result = failure
-		r.comm.revoke()
+	if r.result.Err != nil {
+		return
 	}
+	why, told := errors.AsType[cause](failure.Err)
+	switch {
+	case told:
+		failure.Source = int(why)
+	case errors.Is(failure.Err, ErrPeerLost):
+		why = cause(failure.Source)
+	default:
+		why, told = byProgram, errors.Is(failure.Err, ErrRevoked)
+	}
+	r.result = failure
+	r.comm.revoke(why, !told)
 }

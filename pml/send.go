@@ -100,7 +100,7 @@ func (p *peer) writeInline(k key, buf *Buffer, flags btl.Flags) bool {
 	}
 	putEnvelope(frame, k, buf.Type)
 	buf.pack(frame[eagerSize:], 0)
-	p.best.ep.Commit(flags)
+	p.commit(frame, flags)
 	p.credit -= cost
 	p.e.latest = p.best.module
 	return true
@@ -158,7 +158,7 @@ func (p *peer) writeLong(r *request) bool {
 			k = kindLong
 		}
 		header := k.headerSize()
-		n := min(size-r.written, p.best.MaxPayload-header)
+		n := min(size-r.written, p.maxPayload-header)
 		frame := p.reserve(k, header+n)
 		if frame == nil {
 			return false
@@ -171,9 +171,9 @@ func (p *peer) writeLong(r *request) bool {
 		}
 		r.buf.pack(frame[header:], r.written)
 		if r.written += n; r.written < size {
-			p.best.ep.Commit(btl.Batch)
+			p.commit(frame, btl.Batch)
 		} else {
-			p.best.ep.Commit(r.commitFlags())
+			p.commit(frame, r.commitFlags())
 		}
 	}
 	p.e.endTransfer(r, nil)

@@ -5,8 +5,8 @@ import (
 	"math"
 )
 
-// Every frame starts with a kind byte and a 24-bit sequence number. All but data
-// frames are numbered, per peer, and are put back in that order. Little-endian.
+// Every frame starts with a kind byte and a 24-bit sequence number. Frames are
+// numbered per peer, and are put back in that order. Little-endian.
 //
 //	eager    head, type:4 context:8 source:4 tag:4, payload
 //	long     as eager, with size:8 before the first part of the payload
@@ -30,10 +30,11 @@ const (
 	kindAsk     // control: move this range, by Put if there is a key. Flag 1 on the last ask
 	kindWrote   // control: length bytes were Put
 	kindRetract // control: drop the offer if it is unmatched. Offset and length hold its key
-	kindDecline // control: the offer was dropped, for the reason in flag
+	kindDecline // control: the offer was dropped, for the reason in flag, and length is the cause
 	kindCredit  // control: length bytes are returned
-	kindRevoke  // control: offset is the communicator
+	kindRevoke  // control: offset is the communicator, and length the cause
 	kindBye     // control: no more messages will come
+	kindAck     // control: length frames have come
 )
 
 // Why an offer was declined.
@@ -67,7 +68,7 @@ func (k kind) headerSize() int {
 		return longSize
 	case kindMore:
 		return headSize
-	case kindHello, kindOffer, kindAsk, kindWrote, kindRetract, kindDecline, kindCredit, kindRevoke, kindBye:
+	case kindHello, kindOffer, kindAsk, kindWrote, kindRetract, kindDecline, kindCredit, kindRevoke, kindBye, kindAck:
 		return controlSize
 	}
 	return math.MaxInt
@@ -121,5 +122,5 @@ func readControl(frame []byte) control {
 // urgent reports whether the peer should handle c even while its program computes.
 // The others only end something, which can wait until the program looks.
 func (c *control) urgent() bool {
-	return c.kind != kindCredit && c.kind != kindWrote && (c.kind != kindAsk || c.length > 0)
+	return c.kind != kindCredit && c.kind != kindAck && c.kind != kindWrote && (c.kind != kindAsk || c.length > 0)
 }

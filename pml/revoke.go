@@ -1,0 +1,99 @@
+package pml
+
+import "fmt"
+
+// A communicator has two contexts that can be revoked. Revoke ends both. A collective
+// that loses a rank ends only that of the collectives, in which others would wait for
+// ever, so that the survivors can still talk. Agreements go on regardless.
+
+// cause is why a context was revoked: the rank that was lost, or byProgram.
+type cause int32
+
+const byProgram cause = -1
+
+func (c cause) Error() string {
+	return fmt.Sprintf("%v: the collective cannot finish without rank %d", ErrPeerLost, int32(c))
+}
+
+func (cause) Unwrap() error { return ErrPeerLost }
+
+func (c cause) err() error {
+	if c < 0 {
+		return ErrRevoked
+	}
+	return c
+}
+
+// Revoke ends every unmatched operation on c with ErrRevoked, on all its ranks, for good.
+func (c *Comm) Revoke() {
+	c.e.lock()
+	defer c.e.unlock()
+	c.revoke(byProgram, true)
+}
+
+// revoke passes the news on. The rank where it starts tells all others, since some
+// may have closed c and relay nothing. They tell their neighbours at each power of
+// two, in case that rank dies first.
+func (c *Comm) revoke(why cause, origin bool) {
+	e := c.e
+	if c.revoked || why >= 0 && c.broken != nil || e.phase == closed {
+		return
+	}
+	c.mark(why)
+	e.revokeContexts(c.id, why)
+	n := len(c.members)
+	for ahead := 1; ahead < n; ahead++ {
+		if behind := n - ahead; origin || ahead&(ahead-1) == 0 || behind&(behind-1) == 0 {
+			c.peer((int(c.rank) + ahead) % n).send(control{kind: kindRevoke, offset: c.id, length: uint64(why)})
+		}
+	}
+}
+
+func (c *Comm) mark(why cause) {
+	if why >= 0 {
+		c.broken = why
+		return
+	}
+	if c.revoked = true; c.err == nil {
+		c.err = ErrRevoked
+	}
+}
+
+func (e *Engine) onRevoke(id uint64, why cause) {
+	if c := e.comms[id]; c != nil {
+		c.revoke(why, false)
+	} else {
+		e.revokeContexts(id, why)
+	}
+}
+
+func (e *Engine) revokeContexts(id uint64, why cause) {
+	if known, ok := e.revoked[id]; ok && (known < 0 || why >= 0) {
+		return
+	}
+	e.revoked[id] = why
+	e.requests.eachActive(func(r *request) {
+		if r.comm.id != id {
+			return
+		}
+		r.comm.mark(why) // it may be closed, and still have operations running
+		if _, ended := e.revocation(r.node.key); ended {
+			e.cancel(r, why.err())
+		}
+	})
+	e.unexpected.each(func(m *message) {
+		if why, ended := e.revocation(m.key); ended {
+			e.unexpected.remove(m)
+			e.discard(m, declineRevoked, why)
+		}
+	})
+}
+
+// revocation reports whether messages with key k have been revoked, and why.
+func (e *Engine) revocation(k key) (cause, bool) {
+	why, ok := e.revoked[k.context&^collectiveBit]
+	if k.context&collectiveBit == 0 {
+		return why, ok && why < 0
+	}
+	return why, ok && k.tag&agreementBit == 0
+}

@@ -17,7 +17,8 @@ const (
 var errPeerClosed = fmt.Errorf("%w: it has closed its world", ErrPeerLost)
 
 // Drain closes every communicator, cancels unmatched receives, and lets all other
-// operations finish. It returns when each connected peer has drained too, or is lost.
+// operations finish. It returns when each connected peer has drained too, or is lost;
+// a peer of another job need only have heard of it.
 // Until Close, the engine tells whoever else connects that it has finished.
 func (e *Engine) Drain() {
 	e.lock()
@@ -84,6 +85,10 @@ func (p *peer) onBye() {
 	})
 	p.e.failWildcards(p, false)
 	p.e.nudgeCloser()
+	if p.name.Job != p.e.cfg.Self.Job {
+		// Its Drain would otherwise last as long as this job does.
+		p.lose(p.err)
+	}
 }
 
 // Close stops the engine and closes its modules. Without Drain before it, peers find

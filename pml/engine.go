@@ -105,6 +105,10 @@ func New(cfg Config) *Engine {
 func (e *Engine) AddModule(m btl.Module) {
 	e.lock()
 	defer e.unlock()
+	if e.phase == closed {
+		_ = m.Close() // it has carried nothing
+		return
+	}
 	memory, _ := m.(btl.Memory)
 	e.modules = append(e.modules, &module{Module: m, e: e, memory: memory, id: uint16(crc32.ChecksumIEEE([]byte(m.Name())))})
 }

@@ -38,8 +38,8 @@ type caller struct {
 }
 
 // Listen opens a TCP port.
-func Listen(ctx context.Context, address, secret string) (*Listener, error) {
-	socket, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+func Listen(address, secret string) (*Listener, error) {
+	socket, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func agree(Hello) error       { return nil }
 
 // serving returns a listener that meets whomever admit agrees to, and its meetings.
 func serving(t *testing.T, admit func(Hello) error) (*Listener, <-chan Meeting) {
-	l, err := Listen(t.Context(), "127.0.0.1:0", secret)
+	l, err := Listen("127.0.0.1:0", secret)
 	require.NoError(t, err)
 	t.Cleanup(func() { l.Close() })
 	meetings := make(chan Meeting, 1)
@@ -58,7 +58,7 @@ func TestLongReasonIsCutBetweenCharacters(t *testing.T) {
 }
 
 func TestWrongSecretIsToldWithoutAnAccept(t *testing.T) {
-	l, err := Listen(t.Context(), "127.0.0.1:0", secret)
+	l, err := Listen("127.0.0.1:0", secret)
 	require.NoError(t, err)
 	defer l.Close()
 	_, err = Dial(t.Context(), l.Addr(), secret+"!", hello(""), agree)

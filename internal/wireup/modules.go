@@ -50,10 +50,17 @@ func (r *Rank) openModules() error {
 	case len(r.Hosts) > 1 && len(chosen) == 0 && r.Hub == nil:
 		return fmt.Errorf("%w: RANKWIRE_BTL=%s does not reach the other ranks: add shm", pml.ErrInvalid, list)
 	}
-	cfg := btl.Config{Self: r.Self, Secret: r.secretOf, Wake: r.Engine.Wake}
-	r.add(hub.Open(cfg))
+	r.add(hub.Open(r.moduleConfig()))
+	return r.open(chosen)
+}
+
+func (r *Rank) moduleConfig() btl.Config {
+	return btl.Config{Self: r.Self, Secret: r.secretOf, Wake: r.Engine.Wake}
+}
+
+func (r *Rank) open(chosen []transport) error {
 	for _, t := range chosen {
-		m, err := t.open(cfg)
+		m, err := t.open(r.moduleConfig())
 		if err != nil {
 			return err
 		}
@@ -62,8 +69,12 @@ func (r *Rank) openModules() error {
 	return nil
 }
 
+// add keeps the modules best first, though joining opens some late.
 func (r *Rank) add(m btl.Module) {
+	all := r.transports()
+	place := func(o opened) int { return slices.IndexFunc(all, func(t transport) bool { return t.name == o.name }) }
 	r.modules = append(r.modules, opened{m, entry{m.Name(), m.Address()}})
+	slices.SortFunc(r.modules, func(a, b opened) int { return place(a) - place(b) })
 	r.Engine.AddModule(m)
 }
 
@@ -75,12 +86,14 @@ type opened struct {
 
 func (r *Rank) secretOf(job uint64) []byte {
 	if job != r.Self.Job {
-		return nil
+		return r.joined.secretOf(job)
 	}
 	return r.secret
 }
 
 func (r *Rank) card() (c card) {
+	r.opening.Lock()
+	defer r.opening.Unlock()
 	for _, m := range r.modules {
 		c = append(c, m.entry)
 	}
@@ -89,6 +102,8 @@ func (r *Rank) card() (c card) {
 
 // routes lists the modules that both ranks have, best first.
 func (r *Rank) routes(theirs card) (routes []pml.Route) {
+	r.opening.Lock()
+	defer r.opening.Unlock()
 	for _, m := range r.modules {
 		for _, e := range theirs {
 			// Only goroutine ranks share a hub, and the failure would clutter an error.

@@ -42,7 +42,9 @@ type Rank struct {
 	Crowded bool
 
 	secret  []byte
-	modules []opened // best first
+	opening sync.Mutex // guards modules, after Start
+	modules []opened   // best first
+	joined  joined
 	fetches sync.WaitGroup
 }
 
@@ -213,6 +215,9 @@ func (r *Rank) connect(peer btl.Name) {
 func (r *Rank) cardOf(peer btl.Name) (card, error) {
 	if peer == r.Self {
 		return r.card(), nil
+	}
+	if peer.Job != r.Self.Job {
+		return r.joined.cardOf(peer)
 	}
 	encoded, err := r.Launcher.Get(rankKey("card", peer.Rank))
 	if err != nil {

@@ -1,6 +1,7 @@
 package pml
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,27 +29,27 @@ type background struct {
 	hurried atomic.Bool // a call has left work behind since the last tick
 	bell    chan struct{}
 	stop    chan struct{}
-	stopped chan struct{}
+	running sync.WaitGroup
 }
 
-func (e *Engine) startBackground() {
-	e.bell, e.stop, e.stopped = make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
-	e.timer, e.ticking = time.NewTimer(minTick), true
-	e.period.Store(int64(minTick))
-	go func() {
-		defer close(e.stopped)
-		for {
-			select {
-			case <-e.stop:
-				return
-			case <-e.bell:
-				e.lock()
-				e.attend(false)
-			case <-e.timer.C:
-				e.tick()
-			}
+func (b *background) init() {
+	b.bell, b.stop = make(chan struct{}, 1), make(chan struct{})
+	b.timer, b.ticking = time.NewTimer(minTick), true
+	b.period.Store(int64(minTick))
+}
+
+func (e *Engine) runBackground() {
+	for {
+		select {
+		case <-e.stop:
+			return
+		case <-e.bell:
+			e.lock()
+			e.attend(false)
+		case <-e.timer.C:
+			e.tick()
 		}
-	}()
+	}
 }
 
 // Wake is the btl.Config.Wake of the engine's modules.

@@ -43,13 +43,13 @@ func (e *Engine) Drain() {
 	e.waitUntil(func() bool { return e.active == 0 })
 
 	e.phase = leaving
-	for _, p := range e.peers {
+	for _, p := range e.known {
 		if p.best != nil {
 			p.sayBye()
 		}
 	}
 	e.waitUntil(func() bool {
-		for _, p := range e.peers {
+		for _, p := range e.known {
 			if p.best != nil && p.err == nil || p.controls.len() > 0 {
 				return false
 			}
@@ -110,7 +110,7 @@ func (e *Engine) Close() error {
 		m.memory = nil // its registrations have gone with it
 	}
 	e.modules = nil
-	for _, p := range e.peers {
+	for _, p := range e.known {
 		p.lanes = nil
 		p.lose(errors.New("this rank has closed its world"))
 	}
@@ -121,6 +121,6 @@ func (e *Engine) Close() error {
 	e.timer.Stop()
 	close(e.stop)
 	e.mu.Unlock()
-	<-e.stopped
+	e.running.Wait()
 	return errors.Join(errs...)
 }

@@ -73,6 +73,7 @@ type Engine struct {
 	runnable   fifo[*request] // schedules whose round has ended
 
 	peers   map[btl.Name]*peer
+	known   []*peer // the same, in an order that a simulation can repeat
 	dead    []*peer // those lost before they had closed
 	comms   map[uint64]*Comm
 	revoked map[uint64]cause // by communicator
@@ -96,8 +97,14 @@ type module struct {
 
 // New starts an engine, which has no modules yet.
 func New(cfg Config) *Engine {
+	e := newEngine(cfg)
+	e.running.Go(e.runBackground)
+	return e
+}
+
+func newEngine(cfg Config) *Engine {
 	e := &Engine{cfg: cfg, peers: map[btl.Name]*peer{}, comms: map[uint64]*Comm{}, revoked: map[uint64]cause{}}
-	e.startBackground()
+	e.background.init()
 	return e
 }
 

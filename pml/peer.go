@@ -46,7 +46,7 @@ func (e *Engine) peer(name btl.Name) *peer {
 	p := e.peers[name]
 	if p == nil {
 		p = &peer{e: e, name: name, inline: -1}
-		e.peers[name] = p
+		e.peers[name], e.known = p, append(e.known, p)
 	}
 	return p
 }
@@ -62,6 +62,10 @@ type Route struct {
 func (e *Engine) Connect(name btl.Name, routes []Route) {
 	e.lock()
 	defer e.unlock()
+	e.connect(name, routes)
+}
+
+func (e *Engine) connect(name btl.Name, routes []Route) {
 	if p := e.peer(name); e.phase != closed && !p.lost {
 		p.needed, p.routes, p.failures = true, routes, nil
 		p.dialNext()

@@ -136,9 +136,10 @@ func (e *Engine) startMoving(r *request) {
 	}
 }
 
-// end finishes a request that has begun. An error that it already has comes first.
+// end finishes a request that has begun. A failure outranks an earlier truncation,
+// which would promise that the buffer is full.
 func (e *Engine) end(r *request, err error) {
-	if r.result.Err == nil {
+	if err != nil {
 		r.result.Err = err
 	}
 	if r.state == moving {

@@ -1,0 +1,269 @@
+package pml_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/internal/coll/algo"
+	"github.com/rankwire/rankwire/pml"
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the first seed of the simulation")
+	seeds     = flag.Uint64("seeds", 200, "how many seeds to simulate")
+	ranks     = flag.Int("ranks", 256, "how many ranks to simulate at scale")
+)
+
+func TestSimulation(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
+		_, err := simulate(seed)
+		require.NoError(t, err, "replay it with: go test ./pml -run 'TestSimulation$' -seeds 1 -seed %d", seed)
+	}
+}
+
+func TestSimulationReplaysExactly(t *testing.T) {
+	for seed := range uint64(30) {
+		first, _ := simulate(seed)
+		second, _ := simulate(seed)
+		require.Equal(t, first.trail, second.trail, "seed %d", seed)
+	}
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func randomWorld(seed uint64) *world {
+	random := rand.New(rand.NewPCG(seed, 0))
+	net := network{capacity: pick(random, 1, 2000, 1<<20), maxDelay: pick(random, 0, 5, 60), flaky: pick(random, 0, 0, 30)}
+	limits := btl.Limits{
+		MaxPayload: pick(random, btl.MinPayload, 777, 16<<10), EagerLimit: pick(random, 1, 200, 3000),
+		MaxRDMA: pick(random, 0, 1000, 1<<30), CPUCopy: random.IntN(2) == 0,
+	}
+	for range 1 + random.IntN(3) {
+		limits.Latency, limits.Bandwidth = time.Duration(5+random.IntN(3))*time.Microsecond, 1+random.Int64N(9)
+		net.lanes = append(net.lanes, limits)
+	}
+	return newWorld(random, 1+random.IntN(6), net, pml.Config{
+		Credit: pick(random, 0, 2000, 1<<20), Method: pml.Method(random.IntN(int(pml.Put) + 1)),
+	})
+}
+
+// member is a rank in its current communicator, which shrinks after each round.
+type member struct {
+	*rank
+	comm     *pml.Comm
+	ids      []int    // of the members
+	place    int      // its rank among them
+	verdicts []string // of each round
+	returned [][]byte // zeroed buffers that the engine must not touch again
+}
+
+func simulate(seed uint64) (*world, error) {
+	w := randomWorld(seed)
+	deaths, cuts := pick(w.Rand, 0, 0, 300, 2000), pick(w.Rand, 0, 30, 300)
+	w.mishap = func() {
+		if deaths > 0 && w.IntN(deaths) == 0 && len(w.survivors()) > 1 {
+			w.kill(pick(w.Rand, w.survivors()...))
+		}
+		if cuts > 0 && w.IntN(cuts) == 0 {
+			w.cut(pick(w.Rand, w.ranks...), pick(w.Rand, w.ranks...))
+		}
+	}
+	var rounds []func(*member)
+	var storms []*storm
+	for range 1 + w.IntN(4) {
+		if w.IntN(2) == 0 {
+			rounds = append(rounds, randomCollective(w))
+			continue
+		}
+		s := &storm{w: w, maxSize: pick(w.Rand, 100, 4000, 4000, 20000), letters: map[letter]*fate{}}
+		if w.IntN(30) == 0 {
+			s.maxSize = 300 << 10 // enough for stripes and acks
+		}
+		rounds, storms = append(rounds, s.run), append(storms, s)
+	}
+	members := make([]*member, len(w.ranks))
+	errs := []error{w.run(func(r *rank) {
+		m := r.join()
+		members[r.id] = m
+		for i, round := range rounds {
+			round(m)
+			m.shrink(i)
+		}
+	}, 50e6)}
+	if errs[0] != nil {
+		return w, errs[0]
+	}
+	for _, s := range storms {
+		errs = append(errs, s.check())
+	}
+	survivors := w.survivors()
+	for _, r := range survivors {
+		m := members[r.id]
+		if first := members[survivors[0].id]; !slices.Equal(first.verdicts, m.verdicts) {
+			errs = append(errs, fmt.Errorf("rank %d agreed on %q, and rank %d on %q", first.id, first.verdicts, m.id, m.verdicts))
+		}
+		if slices.ContainsFunc(m.returned, func(b []byte) bool { return bytes.Count(b, []byte{0}) != len(b) }) {
+			errs = append(errs, fmt.Errorf("rank %d: a buffer was written after its request had ended", m.id))
+		}
+	}
+	return w, errors.Join(errs...)
+}
+
+func (r *rank) join() *member {
+	m := &member{rank: r, comm: r.engine.NewComm(0, r.id, r.w.names), place: r.id, ids: make([]int, len(r.w.names))}
+	for id := range m.ids {
+		m.ids[id] = id
+	}
+	return m
+}
+
+func (m *member) shrink(round int) {
+	m.quiet = 0
+	yes := m.w.IntN(8) > 0
+	a, handle := m.comm.Agree(yes, uint64(round+1)<<20|uint64(m.id)<<1)
+	if err := m.engine.Wait(context.Background(), handle).Err; err != nil || a.Yes() && !yes {
+		m.w.failf("rank %d: the agreement passed over a veto, or failed: %v", m.id, err)
+	}
+	var ids []int
+	var names []btl.Name
+	for i, id := range m.ids {
+		if a.Voted(i) {
+			ids, names = append(ids, id), append(names, m.w.names[id])
+		} else if !m.w.ranks[id].dead {
+			m.w.failf("rank %d: the agreement left out rank %d, which lives", m.id, id)
+		}
+	}
+	m.verdicts = append(m.verdicts, fmt.Sprint(a.Yes(), a.ID(), ids))
+	if err := m.comm.Close(); err != nil {
+		m.w.failf("rank %d: %v", m.id, err)
+	}
+	m.ids, m.place = ids, slices.Index(ids, m.id)
+	m.comm = m.engine.NewComm(a.ID(), m.place, names)
+}
+
+func addBytes(dst, a, b []byte) {
+	for i := range dst {
+		dst[i] = a[i] + b[i]
+	}
+}
+
+// contribution is block j of rank i.
+func contribution(i, j, size int) []byte {
+	b := make([]byte, size)
+	for k := range b {
+		b[k] = byte(i*37 + j*11 + k*3 + k>>8)
+	}
+	return b
+}
+
+// randomCollective must give the right result, or else blame a dead rank.
+func randomCollective(w *world) func(*member) {
+	kind, size, root := w.IntN(5), pick(w.Rand, 0, 1, 300, 5000, 70000), w.IntN(60)
+	perHost, crowded, op := 1+w.IntN(6), w.IntN(2) == 0, coll.Op{Combine: addBytes, User: w.IntN(4) == 0}
+	return func(m *member) {
+		m.quiet = 0
+		n, hosts := len(m.ids), make([]int, len(m.ids))
+		for i := range hosts {
+			hosts[i] = i / perHost
+		}
+		b := new(coll.Pool).Get(coll.NewGroup(m.place, hosts, crowded, algo.Forced{}), pml.AnyType, 1)
+		var got, want, src []byte
+		switch kind {
+		case 0:
+			b.Barrier()
+		case 1:
+			got, want = contribution(m.place, 0, size), contribution(root%n, 0, size)
+			b.Bcast(got, root%n)
+		case 2:
+			got, want = contribution(m.place, 0, size), make([]byte, size)
+			for i := range n {
+				addBytes(want, want, contribution(i, 0, size))
+			}
+			b.Allreduce(got, got, op)
+		default:
+			for i := range n {
+				src, want = append(src, contribution(m.place, i*(kind-3), size)...), append(want, contribution(i, m.place*(kind-3), size)...)
+			}
+			if got = make([]byte, n*size); kind == 3 {
+				b.Allgather(got, src[:size])
+			} else {
+				b.Alltoall(got, src)
+			}
+		}
+		switch result := m.comm.Run(context.Background(), &b.Schedule); {
+		case result.Err == nil && !bytes.Equal(want, got):
+			w.failf("rank %d: collective %d gave a wrong result", m.id, kind)
+		case result.Err != nil && (!errors.Is(result.Err, pml.ErrPeerLost) || !slices.ContainsFunc(m.ids, func(id int) bool { return w.ranks[id].dead })):
+			w.failf("rank %d: collective %d failed: %v", m.id, kind, result.Err)
+		}
+		clear(got)
+		m.returned = append(m.returned, got)
+	}
+}
+
+// scale runs a Barrier and an Allreduce on n ranks, each on a host of its own.
+func scale(t testing.TB, n int) (framesPerRank, bytesPerRank float64) {
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	lanes := []btl.Limits{{MaxPayload: 8192, EagerLimit: 8192}}
+	w := newWorld(rand.New(rand.NewPCG(1, 0)), n, network{lanes: lanes, capacity: 1 << 20}, pml.Config{Credit: 64 << 20 / n})
+	hosts, total := make([]int, n), byte(0)
+	for i := range hosts {
+		hosts[i], total = i, total+byte(i%7)
+	}
+	finished := 0
+	require.NoError(t, w.run(func(r *rank) {
+		comm, group, pool := r.engine.NewComm(0, r.id, w.names), coll.NewGroup(r.id, hosts, false, algo.Forced{}), new(coll.Pool)
+		barrier, reduction, sum := pool.Get(group, pml.AnyType, 1), pool.Get(group, pml.AnyType, 1), []byte{byte(r.id % 7)}
+		barrier.Barrier()
+		reduction.Allreduce(sum, sum, coll.Op{Combine: addBytes})
+		if err := errors.Join(comm.Run(t.Context(), &barrier.Schedule).Err, comm.Run(t.Context(), &reduction.Schedule).Err); err != nil || sum[0] != total {
+			w.failf("rank %d got %d, not %d: %v", r.id, sum[0], total, err)
+		}
+		for finished++; finished < n; {
+			r.engine.PollOnce()
+		}
+		if framesPerRank == 0 {
+			runtime.GC()
+			runtime.ReadMemStats(&after)
+			framesPerRank, bytesPerRank = float64(w.frames)/float64(n), float64(after.HeapAlloc-before.HeapAlloc)/float64(n)
+			for _, other := range w.ranks {
+				other.post(w.now, func() {})
+			}
+		}
+		runtime.KeepAlive(group)
+	}, 1e9))
+	return framesPerRank, bytesPerRank
+}
+
+func TestManyRanksNeedFewMessagesEach(t *testing.T) {
+	frames, _ := scale(t, *ranks)
+	rounds := math.Ceil(math.Log2(float64(*ranks)))
+	// A round is one message in each collective, and greetings to at most three new peers.
+	require.LessOrEqual(t, frames, 5*rounds)
+}
+
+func BenchmarkScale(b *testing.B) {
+	for _, n := range []int{64, 512, 4096} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				frames, memory := scale(b, n)
+				b.ReportMetric(frames, "frames/rank")
+				b.ReportMetric(memory/1024, "KiB/rank")
+			}
+		})
+	}
+}

@@ -26,6 +26,10 @@ func (e *Engine) Drain() {
 	if e.phase != running {
 		return
 	}
+	defer e.enter().leave()
+	if e.cfg.Strict {
+		e.auditLeftovers()
+	}
 	e.phase = draining
 	for _, c := range e.comms {
 		c.err = errCommClosed

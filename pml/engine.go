@@ -50,6 +50,10 @@ type Config struct {
 	Crowded bool
 	// Now is a monotonic clock.
 	Now func() time.Duration
+	// Observe, if not nil, is called as each call of the program starts, on its goroutine.
+	Observe func() Call
+	// Strict makes every send wait for its match, and looks for faults. It needs Observe.
+	Strict bool
 }
 
 // Engine is the message layer of one rank. It is safe for concurrent use.
@@ -57,6 +61,7 @@ type Engine struct {
 	mu         sync.Mutex
 	contenders atomic.Int32 // goroutines waiting for mu, for which a poller steps aside
 	cfg        Config
+	current    *call // the latest observed call
 
 	requests   requestPool
 	posted     postedSet

@@ -34,7 +34,9 @@ func (e *Engine) Failed(err error) Handle {
 // Wait waits for a request and releases it. If ctx ends first, the request is cancelled.
 func (e *Engine) Wait(ctx context.Context, h Handle) Result {
 	e.lock()
+	call := e.enter(h)
 	result := e.wait(ctx, h)
+	call.leave()
 	e.unlock()
 	return result
 }
@@ -56,11 +58,14 @@ func (e *Engine) wait(ctx context.Context, h Handle) Result {
 func (e *Engine) WaitAll(ctx context.Context, handles []Handle) (int, Result) {
 	e.lock()
 	defer e.unlock()
+	call := e.enter(handles...)
 	for i, h := range handles {
 		if result := e.wait(ctx, h); result.Err != nil {
+			call.leave()
 			return i, result
 		}
 	}
+	call.leave()
 	return len(handles), Result{}
 }
 
@@ -69,6 +74,13 @@ func (e *Engine) WaitAll(ctx context.Context, handles []Handle) (int, Result) {
 func (e *Engine) WaitAny(ctx context.Context, handles []Handle) (int, Result) {
 	e.lock()
 	defer e.unlock()
+	call := e.enter(handles...)
+	i, result := e.waitAny(ctx, handles)
+	call.leave()
+	return i, result
+}
+
+func (e *Engine) waitAny(ctx context.Context, handles []Handle) (int, Result) {
 	w := e.newWaiter()
 	defer e.releaseWaiter(w)
 	each := func(visit func(*request)) {
@@ -103,12 +115,14 @@ func (e *Engine) WaitAny(ctx context.Context, handles []Handle) (int, Result) {
 // ended, the request is cancelled.
 func (e *Engine) Test(ctx context.Context, h Handle) (result Result, done bool) {
 	e.lock()
+	call := e.enter(h)
 	if r := e.held(h); r != nil && ctx != nil && ctx.Err() != nil {
 		e.cancel(r, ctx.Err())
 	}
 	if r := e.held(h); r == nil || e.glance(r) || r.handle != h {
 		result, done = e.wait(ctx, h), true
 	}
+	call.leaveIdle(!done)
 	e.unlockPolitely(done)
 	return result, done
 }
@@ -185,7 +199,9 @@ func (e *Engine) Start(h Handle) error {
 		if r.watch != nil && r.watch.callback != nil {
 			e.watchOver(r)
 		}
+		call := e.enter()
 		r.comm.start(r)
+		call.leave()
 		e.hurry()
 		return nil
 	}

@@ -44,9 +44,10 @@ func (s *postedSet) take(k key) *request {
 
 // envelope describes a message, whichever protocol it comes by.
 type envelope struct {
-	key  key
-	typ  uint32
-	size int
+	key    key
+	typ    uint32
+	serial uint32
+	size   int
 }
 
 // message is one that came before its receive.

@@ -9,9 +9,11 @@ import (
 func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) Result {
 	e := c.e
 	e.lock()
+	call := e.enter()
 	r := c.newRecv(buf, from, tag)
 	c.start(r)
 	result := e.finish(ctx, r)
+	call.leave()
 	e.unlock()
 	return result
 }
@@ -23,12 +25,14 @@ const likelyRendezvous = 4 << 10
 func (c *Comm) Irecv(buf *Buffer, from, tag int) Handle {
 	e := c.e
 	e.lock()
+	call := e.enter()
 	r := c.newRecv(buf, from, tag)
 	c.start(r)
 	if len(buf.Data) > likelyRendezvous {
 		e.hurry()
 	}
 	h := r.handle
+	call.leave()
 	e.unlock()
 	return h
 }
@@ -37,6 +41,7 @@ func (c *Comm) Irecv(buf *Buffer, from, tag int) Handle {
 func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow func(size int) []byte) Result {
 	e := c.e
 	e.lock()
+	call := e.enter()
 	r := c.newRecv(buf, from, tag)
 	r.elastic = true
 	c.start(r)
@@ -49,6 +54,7 @@ func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow fu
 		e.deliver(r, m)
 	}
 	result := e.finish(nil, r) //nolint:staticcheck // a matched message is not given up
+	call.leave()
 	e.unlock()
 	return result
 }
@@ -151,7 +157,7 @@ func (r *request) outgrownBy(env *envelope) bool {
 
 func (r *request) describe(env *envelope) {
 	r.result.Source, r.result.Tag = int(env.key.source), int(env.key.tag)
-	r.result.Size, r.result.Type = env.size, env.typ
+	r.result.Size, r.result.Type, r.serial = env.size, env.typ, env.serial
 }
 
 // sight records what a probe has found.
@@ -214,19 +220,24 @@ func (p *peer) onMore(part []byte) bool {
 func (c *Comm) Probe(ctx context.Context, kind *Buffer, from, tag int) Result {
 	c.e.lock()
 	defer c.e.unlock()
-	return c.e.finish(ctx, c.startProbe(kind, from, tag))
+	call := c.e.enter()
+	result := c.e.finish(ctx, c.startProbe(kind, from, tag))
+	call.leave()
+	return result
 }
 
 // Iprobe is Probe without the wait. It reports whether there is a result.
 func (c *Comm) Iprobe(kind *Buffer, from, tag int) (Result, bool) {
 	e := c.e
 	e.lock()
+	call := e.enter()
 	r := c.startProbe(kind, from, tag)
 	found := e.glance(r)
 	if !found {
 		e.abort(r, nil)
 	}
 	result := e.collect(r)
+	call.leaveIdle(!found)
 	e.unlockPolitely(found)
 	return result, found
 }

@@ -88,6 +88,9 @@ func (e *Engine) accept(r *request, m *message) {
 		return
 	}
 	r.method = e.chooseMethod(r, m)
+	if r.note != nil {
+		r.note.method = r.method
+	}
 	r.counted = true
 	p.incoming++
 	front := 0

@@ -61,7 +61,8 @@ type operation struct {
 	persistent  bool
 	freed       bool // the program has let go of it
 
-	rank   int32 // as the caller gave it
+	rank   int32  // as the caller gave it
+	serial uint32 // the number of the message's first frame
 	comm   *Comm
 	peer   *peer // nil for a wildcard that has not matched
 	buf    Buffer
@@ -73,6 +74,7 @@ type operation struct {
 	step   *Step
 	run    *run
 	watch  *watch
+	note   *note
 }
 
 // requestPool has its own free list, since the collector empties a sync.Pool.
@@ -127,6 +129,9 @@ func (p *requestPool) eachActive(visit func(*request)) {
 func (e *Engine) begin(r *request, s state) {
 	r.state = s
 	e.active++
+	if e.current != nil {
+		e.observeBegin(r)
+	}
 }
 
 func (e *Engine) startMoving(r *request) {
@@ -147,6 +152,9 @@ func (e *Engine) end(r *request, err error) {
 	}
 	r.state, r.inQueue = ended, false
 	e.active--
+	if r.note != nil {
+		e.observeEnd(r)
+	}
 	e.signalWaiters(r)
 	e.nudgeCloser()
 	if r.watch != nil {
@@ -161,6 +169,9 @@ func (e *Engine) end(r *request, err error) {
 
 // collect takes the result of a request that is not active, and releases it unless it is persistent.
 func (e *Engine) collect(r *request) Result {
+	if r.note != nil {
+		e.observeCollect(r)
+	}
 	result := r.result
 	if r.persistent {
 		r.state = inactive

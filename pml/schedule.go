@@ -46,6 +46,10 @@ type Schedule struct {
 	resilient bool
 	// Release, if set, is called under the engine's lock when a schedule from Start has ended.
 	Release func()
+	// Claim is for Config.Strict, and may be nil.
+	Claim *Claim
+
+	prelude int // steps that compare claims
 	run     run
 }
 
@@ -96,7 +100,9 @@ const agreementBit = 1 << 30
 func (c *Comm) Run(ctx context.Context, s *Schedule) Result {
 	e := c.e
 	e.lock()
+	call := e.enter()
 	result := e.finish(ctx, c.startSchedule(s, false))
+	call.leave()
 	e.unlock()
 	return result
 }
@@ -106,15 +112,21 @@ func (c *Comm) Start(s *Schedule) Handle {
 	c.e.lock()
 	defer c.e.unlock()
 	c.e.hurry()
-	return c.startSchedule(s, true).handle
+	call := c.e.enter()
+	h := c.startSchedule(s, true).handle
+	call.leave()
+	return h
 }
 
 func (c *Comm) startSchedule(s *Schedule, detached bool) *request {
 	e := c.e
+	if s.Claim != nil {
+		s = c.verified(s)
+	}
 	r := e.requests.get()
 	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
-	e.begin(r, stepped)
 	s.run = run{schedule: s, signature: s.signature(), detached: detached}
+	e.begin(r, stepped)
 	s.run.tag, r.result.Err = c.admitSchedule(s.resilient)
 	r.node.key = key{c.id | collectiveBit, c.rank, s.run.tag}
 	e.schedules++
@@ -169,7 +181,7 @@ func (e *Engine) take(r *request, step *Step) {
 	case SendStep:
 		buf := Buffer{Data: step.A, Type: s.run.signature}
 		k := r.node.key
-		if p := c.peer(step.Peer); p.sends.len() == 0 && p.writeInline(k, &buf, 0) {
+		if p := c.peer(step.Peer); r.note == nil && p.sends.len() == 0 && p.writeInline(k, &buf, 0) {
 			return
 		}
 		child = c.newSend(&buf, step.Peer, int(k.tag), false)

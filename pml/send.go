@@ -10,7 +10,8 @@ import (
 func (c *Comm) Send(ctx context.Context, buf *Buffer, to, tag int, synchronous bool) error {
 	e := c.e
 	e.lock()
-	if !synchronous && c.sendInline(buf, to, tag, 0) {
+	call := e.enter()
+	if call == nil && !synchronous && c.sendInline(buf, to, tag, 0) {
 		e.unlock()
 		return nil
 	}
@@ -18,6 +19,7 @@ func (c *Comm) Send(ctx context.Context, buf *Buffer, to, tag int, synchronous b
 	r.blocking = true
 	c.start(r)
 	err := e.finish(ctx, r).Err
+	call.leave()
 	e.unlock()
 	return err
 }
@@ -27,7 +29,8 @@ func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
 	e := c.e
 	e.lock()
 	var r *request
-	if !synchronous && c.sendInline(buf, to, tag, btl.Batch) {
+	call := e.enter()
+	if call == nil && !synchronous && c.sendInline(buf, to, tag, btl.Batch) {
 		r = e.requests.get()
 		r.state, r.result.Stored = ended, buf.size()
 		if !c.peers[to].best.module.cheap {
@@ -37,6 +40,7 @@ func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
 		r = c.newSend(buf, to, tag, synchronous)
 		c.start(r)
 		e.hurry()
+		call.leave()
 	}
 	h := r.handle
 	e.unlock()
@@ -48,6 +52,7 @@ func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *B
 	e := c.e
 	e.lock()
 	defer e.unlock()
+	call := e.enter()
 	send, recv := c.newSend(out, to, sendTag, false), c.newRecv(in, from, recvTag)
 	send.blocking = true
 	c.start(send)
@@ -55,7 +60,9 @@ func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *B
 	if sendErr = e.finish(ctx, send).Err; sendErr != nil {
 		e.cancel(recv, sendErr)
 	}
-	return sendErr, e.finish(ctx, recv)
+	received = e.finish(ctx, recv)
+	call.leave()
+	return sendErr, received
 }
 
 func (c *Comm) newSend(buf *Buffer, to, tag int, synchronous bool) *request {
@@ -127,6 +134,9 @@ func (e *Engine) postSend(r *request) {
 func (p *peer) writeSend(r *request) bool {
 	size := r.result.Stored
 	p.e.latest = p.best.module
+	if r.state == queued {
+		r.serial = uint32(p.sendSeq) & seqMask
+	}
 	switch {
 	case r.state == moving:
 		return p.writeLong(r)

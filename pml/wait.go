@@ -30,6 +30,7 @@ type waiter struct {
 	onStandby bool
 	bell      chan struct{}
 	next      *waiter // in the spare list
+	parking   parking
 }
 
 const (
@@ -188,7 +189,7 @@ func (e *Engine) breathe(yieldCPU bool) {
 func (e *Engine) park(ctx context.Context, w *waiter) {
 	w.parked = true
 	e.watchers++
-	e.mu.Unlock()
+	w.parking.unlockAndRecord(e)
 	var done <-chan struct{}
 	if ctx != nil {
 		done = ctx.Done()

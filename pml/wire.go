@@ -85,6 +85,7 @@ func putEnvelope(frame []byte, k key, typ uint32) {
 func readEnvelope(env *envelope, frame []byte) bool {
 	_ = frame[eagerSize-1]
 	env.key, env.typ = unpackKey(le.Uint64(frame[8:]), le.Uint64(frame[16:])), le.Uint32(frame[4:])
+	env.serial = le.Uint32(frame) >> 8
 	return env.key.source|env.key.tag >= 0
 }
 

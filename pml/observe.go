@@ -1,0 +1,169 @@
+package pml
+
+import "github.com/rankwire/rankwire/btl"
+
+// With Config.Observe, each entry point brackets its work with enter and leave, and each
+// request that begins in between gets a note. Without it, every hook is one branch.
+
+// Call follows one call of the program. Its methods run under the engine's lock.
+type Call interface {
+	// String names the function and its place in the program.
+	String() string
+	// Ended tells of a send or receive that this call started, and that has succeeded.
+	Ended(Operation)
+	// Delivered tells of a received message that the program learns of through this
+	// call. If the call has been left, the program does not wait for the message.
+	Delivered(Operation)
+	// Fault tells what Config.Strict has found wrong with an operation that this call started.
+	Fault(op Operation, what string)
+	// Leave ends the call. One that only looked, and found nothing, is idle.
+	Leave(idle bool)
+}
+
+// Kind says what an Operation does.
+type Kind uint8
+
+// The kinds of Operation.
+const (
+	Sending Kind = iota
+	Receiving
+	Collective // as a whole. Its steps are sends and receives
+	Closing    // Drain's wait for a peer
+)
+
+// Operation describes a request or a message.
+type Operation struct {
+	Kind Kind
+	// Peer has the Rank AnySource or ProcNull if there is none.
+	Peer btl.Name
+	Comm uint64
+	// Step says that it is part of a collective. Tag then counts the communicator's collectives.
+	Step      bool
+	Tag, Size int
+	// Serial tells a message from the others that go the same way between two ranks.
+	Serial uint32
+	Path   Path
+	// Held says that a small send waits because the receiver's Credit is used up.
+	Held    bool
+	Matched bool
+	// Origin started it. It is nil without Config.Observe.
+	Origin Call
+}
+
+// call is a pointer, so that an entry point keeps and tests just one word.
+type call struct {
+	Call
+	left bool
+}
+
+// note is what is known of an observed request.
+type note struct {
+	origin    *call
+	collector *call // the latest call to ask for the result
+	method    Method
+	delivered bool
+	audit
+}
+
+// enter begins a call, which may ask for the results of some requests.
+func (e *Engine) enter(handles ...Handle) *call {
+	if e.cfg.Observe == nil {
+		return nil
+	}
+	return e.enterObserved(handles)
+}
+
+func (e *Engine) enterObserved(handles []Handle) *call {
+	e.current = &call{Call: e.cfg.Observe()}
+	for _, h := range handles {
+		if r := e.held(h); r != nil && r.note != nil {
+			r.note.collector = e.current
+		}
+	}
+	return e.current
+}
+
+func (c *call) leave() { c.leaveIdle(false) }
+
+func (c *call) leaveIdle(idle bool) {
+	if c != nil {
+		c.left = true
+		c.Leave(idle)
+	}
+}
+
+// observeBegin relies on the lock having been held since enter, except for a schedule's steps.
+func (e *Engine) observeBegin(r *request) {
+	origin := e.current
+	if r.parent != nil && r.parent.note != nil {
+		origin = r.parent.note.origin
+	}
+	r.note = &note{origin: origin, collector: origin}
+	if e.cfg.Strict {
+		r.auditBegin()
+	}
+}
+
+func (e *Engine) observeEnd(r *request) {
+	if e.cfg.Strict {
+		r.auditEnd()
+	}
+	if !r.carriedMessage() {
+		return
+	}
+	r.note.origin.Ended(e.describe(r))
+	if r.freed || r.watch != nil && r.watch.callback != nil {
+		e.observeDelivery(r)
+	}
+}
+
+func (e *Engine) observeCollect(r *request) {
+	if e.cfg.Strict {
+		r.auditCollect()
+	}
+	if r.carriedMessage() {
+		e.observeDelivery(r)
+	}
+	r.note = nil
+}
+
+func (e *Engine) observeDelivery(r *request) {
+	if n := r.note; r.role == receiving && r.parent == nil && !n.delivered {
+		n.delivered = true
+		n.collector.Delivered(e.describe(r))
+	}
+}
+
+func (r *request) carriedMessage() bool {
+	return (r.role == sending || r.role == receiving) && r.rank != ProcNull && r.result.Err == nil && !r.note.verifies
+}
+
+func (e *Engine) describe(r *request) Operation {
+	op := Operation{
+		Kind: Receiving, Peer: btl.Name{Rank: r.rank}, Comm: r.comm.id, Step: r.parent != nil, Tag: int(r.node.key.tag),
+		Size: r.buf.size(), Serial: r.serial, Matched: r.state == moving || r.state == claimed,
+	}
+	if r.node.key.context&collectiveBit != 0 {
+		op.Tag &^= agreementBit
+	}
+	switch {
+	case r.role == scheduling:
+		op.Kind, op.Peer.Rank = Collective, ProcNull
+	case r.role == sending:
+		op.Kind = Sending
+		op.Held = r.state == offered && !r.synchronous && op.Size <= r.peer.best.EagerLimit
+	case r.state == ended && r.result.Err == nil:
+		op.Peer.Rank, op.Tag, op.Size = int32(r.result.Source), r.result.Tag, r.result.Stored
+	}
+	// A source comes off the wire.
+	if uint(op.Peer.Rank) < uint(len(r.comm.members)) {
+		op.Peer = r.comm.members[op.Peer.Rank]
+	}
+	if n := r.note; n != nil {
+		op.Origin, op.Path = n.origin.Call, Path{Eager: n.method == Auto, Method: n.method}
+		if p := e.peers[op.Peer]; p != nil && p.best != nil {
+			op.Path.Module = p.best.module.Name()
+		}
+	}
+	return op
+}

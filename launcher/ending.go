@@ -34,10 +34,14 @@ const (
 )
 
 func (r *run) exited(rank int, status syscall.WaitStatus) {
-	if status != 0 {
+	if r.keepsGoing() {
+		r.outliveRank(rank, status)
+	} else if status != 0 {
 		r.rankFailed(fromStatus(rank, status))
 	} else if failure := r.pmi.Exited(rank); failure != nil {
 		r.rankFailed(fromPMI(failure))
+	} else {
+		r.monitor.Ended(rank)
 	}
 }
 
@@ -47,6 +51,11 @@ func (r *run) rankFailed(f rankFailure) {
 		return
 	}
 	r.verdict.consider(f)
+	r.settle()
+}
+
+// settle ends the job in a moment.
+func (r *run) settle() {
 	if r.phase < settling {
 		r.phase = settling
 		r.after(settleTime, func() { r.end(syscall.SIGTERM) })
@@ -97,15 +106,26 @@ func (r *run) kill() {
 
 func (r *run) blameRank() {
 	if f := r.verdict.culprit; f != nil {
-		host := r.placement.Hosts[r.placement.Host[f.rank]]
-		r.verdict.decide(f.code, fmt.Sprintf("rank %d on %s %s", f.rank, host, f.reason))
+		r.verdict.decide(f.code, r.describe(*f))
 	}
 }
+
+func (r *run) describe(f rankFailure) string {
+	return fmt.Sprintf("rank %d on %s %s", f.rank, r.hostOf(f.rank).name, f.reason)
+}
+
+func (r *run) hostOf(rank int) *host { return r.hosts[r.placement.Host[rank]] }
 
 // conclude returns rankrun's last line, if it has one.
 func (r *run) conclude() string {
 	r.phase = concluded
 	r.blameRank()
+	r.judgeSurvivors()
+	if err := r.monitor.Close(); err != nil && r.verdict.decided {
+		r.say(err.Error())
+	} else if err != nil {
+		r.verdict.decide(1, err.Error())
+	}
 	if r.local != nil && !r.local.done {
 		if err := errors.Join(proctree.KillAll(), os.RemoveAll(r.local.scratch)); err != nil {
 			r.say(err.Error())
@@ -119,9 +139,11 @@ func (r *run) conclude() string {
 
 // lost ends the job without a host. That outranks the failure of ranks, which follows from it.
 func (r *run) lost(h *host, err error) {
-	if h.greeted {
+	switch {
+	case r.outliveHost(h, err):
+	case h.greeted:
 		r.fail(1, fmt.Sprintf("lost host %s: %v", h.name, err))
-	} else {
+	default:
 		r.fail(1, fmt.Sprintf("cannot start ranks on host %s: %v", h.name, err))
 	}
 	h.disconnect()
@@ -131,15 +153,26 @@ func (r *run) timedOut() {
 	if r.phase == concluded {
 		return // the job ended in time, and only its reader is slow
 	}
-	r.hurried = true
 	r.blameRank()
-	r.fail(exitTimeout, fmt.Sprintf("the job was ended at its timeout of %v", r.spec.Timeout))
+	r.verdict.decide(exitTimeout, fmt.Sprintf("the job was ended at its timeout of %v", r.spec.Timeout))
+	end := func() {
+		r.hurried = true
+		r.end(syscall.SIGTERM)
+	}
+	if r.phase == running && r.monitor.Joined() {
+		r.monitor.Report("the ranks at the timeout", func() { r.events.Put(end) })
+	} else {
+		end()
+	}
 }
 
 func (r *run) signalled(s syscall.Signal) {
 	switch s {
 	case syscall.SIGPIPE: // the write that failed reports it
-	case syscall.SIGUSR1, syscall.SIGUSR2:
+	case syscall.SIGUSR1:
+		r.monitor.Report("the ranks at SIGUSR1", func() {})
+		fallthrough
+	case syscall.SIGUSR2:
 		r.broadcast(control.Frame{Kind: control.Signal, Value: int(s)})
 	case syscall.SIGTSTP:
 		r.suspend()

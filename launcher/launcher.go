@@ -4,6 +4,7 @@ package launcher
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -16,6 +17,7 @@ import (
 	"github.com/rankwire/rankwire/internal/fifo"
 	"github.com/rankwire/rankwire/internal/hostlist"
 	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/monitor"
 	"github.com/rankwire/rankwire/internal/pmi"
 	"github.com/rankwire/rankwire/internal/proctree"
 )
@@ -27,6 +29,7 @@ type run struct {
 	programs   []program
 	executable []byte // rankrun itself, once a host has needed it
 	pmi        *pmi.Server
+	monitor    *monitor.Monitor
 	console    *console.Console
 	events     *fifo.Queue[func()]
 
@@ -40,6 +43,8 @@ type run struct {
 	connected  int // agents whose process is still there
 	suspending int // agents that have yet to stop their ranks
 	verdict    verdict
+	casualties casualties
+	mismatched bool // a rank's tether was refused
 	hurried    bool // stop waiting for the reader of our output
 }
 
@@ -77,7 +82,7 @@ func plan(spec *job.Spec) (*run, error) {
 		}
 		site.Default = []hostlist.Host{{Name: name, Slots: runtime.GOMAXPROCS(0)}}
 	}
-	r := &run{spec: spec, events: fifo.New[func()]()}
+	r := &run{spec: spec, events: fifo.New[func()](), casualties: casualties{buried: map[int]bool{}, ended: map[int]bool{}}}
 	if r.placement, err = spec.Place(site); err != nil || spec.DryRun {
 		return r, err
 	}
@@ -91,7 +96,10 @@ func plan(spec *job.Spec) (*run, error) {
 		h := r.hosts[r.placement.Host[rank]]
 		h.ranks = append(h.ranks, control.Rank{Rank: rank, Program: program})
 	}
-	return r, r.findPrograms()
+	if err := r.findPrograms(); err != nil {
+		return nil, err
+	}
+	return r, r.startMonitor()
 }
 
 func (r *run) printPlacement() error {
@@ -116,6 +124,7 @@ func (r *run) loop() int {
 	var deadline <-chan time.Time
 	for {
 		if r.connected == 0 && written == nil {
+			r.handleEvents() // the last rank's last words may bear on the verdict
 			written = r.console.Close(r.conclude())
 		}
 		if written != nil && r.hurried && deadline == nil {
@@ -219,12 +228,20 @@ func (r *run) received(h *host, f control.Frame) {
 			r.start()
 		}
 	case control.Failed:
-		r.fail(f.Value, r.about(h)+string(f.Data))
+		if !r.outliveHost(h, errors.New(string(f.Data))) {
+			r.fail(f.Value, r.about(h)+string(f.Data))
+		}
 	case control.Notice:
 		r.say(r.about(h) + string(f.Data))
 	case control.PMI:
 		if failure := r.pmi.Handle(f.Rank, string(f.Data), replies{h.conn, f.Rank}); failure != nil {
 			r.rankFailed(fromPMI(failure))
+		}
+	case control.Tether:
+		r.heard(h, f)
+	case control.Untethered:
+		if r.monitor.Detach(f.Rank) && r.keepsGoing() {
+			r.bury("died", f.Rank)
 		}
 	case control.Stdout:
 		r.output(h, console.Stdout, f)

@@ -125,7 +125,7 @@ func (r *run) built(index int, path string) {
 func (r *run) sendPlan(h *host) error {
 	plan := control.Plan{
 		Size: len(r.placement.Host), Ranks: h.ranks, StdinRank: r.spec.Stdin, RelayStdin: r.input != nil,
-		BindTo: r.spec.BindTo, CoresPerRank: r.spec.CoresPerRank, ReportBindings: r.spec.ReportBindings,
+		BindTo: r.spec.BindTo, CoresPerRank: r.spec.CoresPerRank, ReportBindings: r.spec.ReportBindings, KeepGoing: r.spec.KeepGoing,
 	}
 	for i := range r.programs {
 		p := &r.programs[i]

@@ -82,7 +82,7 @@ func (r *run) command(h *host) (*exec.Cmd, error) {
 	}
 	// ssh stays on the terminal, where it may ask for a password. It must not act on Ctrl-C or
 	// Ctrl-Z, which have to travel through it, and it leaves ignored signals ignored.
-	const deaf = `trap '' INT QUIT TSTP; exec "$@"`
+	const deaf = `trap '' INT QUIT TSTP USR1 USR2; exec "$@"`
 	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", deaf, "sh"}, client, []string{h.name, "/bin/sh"})...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd, nil

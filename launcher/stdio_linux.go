@@ -72,7 +72,7 @@ func (r *run) newInput() *input {
 	if r.spec.Stdin == job.NoStdin {
 		return nil
 	}
-	h, terminal := r.hosts[r.placement.Host[r.spec.Stdin]], isTerminal(syscall.Stdin)
+	h, terminal := r.hostOf(r.spec.Stdin), isTerminal(syscall.Stdin)
 	if h == r.local && !terminal {
 		return nil
 	}

@@ -48,6 +48,12 @@ func (c *commandLine) flags() []flag {
 		{"--stdin", "RANK|none", "who reads standard input (default: 0)", c.setStdin},
 		{"-x", "NAME[=VALUE]", "pass a variable to the ranks", c.export},
 		{"-wdir, -wd", "DIR", "working folder of this program's ranks", text(&c.program.Dir)},
+		{"--keep-going", "", "let the other ranks go on when one dies", on(&s.KeepGoing)},
+
+		{"--check", "", "look for deadlocks, mismatched collectives and misused requests", c.switchOn("CHECK")},
+		{"--stall", "TIME", "report who waits for what after so long without progress (default: 30)", c.setStall},
+		{"--trace", "FILE", "write a timeline of all ranks, for Perfetto", c.setting("TRACE")},
+		{"--stats", "", "print time per call, and bytes per transport", c.switchOn("STATS")},
 
 		{"-H, --host", "LIST", "hosts and their slots: a:2,b:2", c.addHosts},
 		{"--hostfile, -machinefile", "FILE", "read hosts from a file", text(&s.HostFile)},
@@ -153,12 +159,22 @@ func (c *commandLine) addHosts(v []string) (err error) {
 	return err
 }
 
-func (c *commandLine) setTimeout(v []string) (err error) {
-	text := v[0]
+func (c *commandLine) switchOn(name string) setter {
+	return func([]string) error { return c.setting(name)([]string{"on"}) }
+}
+
+// withUnit takes a bare number for seconds.
+func withUnit(text string) string {
 	if strings.Trim(text, "0123456789.") == "" {
-		text += "s"
+		return text + "s"
 	}
-	if c.spec.Timeout, err = time.ParseDuration(text); err != nil || c.spec.Timeout < 0 {
+	return text
+}
+
+func (c *commandLine) setStall(v []string) error { return c.setting("STALL")([]string{withUnit(v[0])}) }
+
+func (c *commandLine) setTimeout(v []string) (err error) {
+	if c.spec.Timeout, err = time.ParseDuration(withUnit(v[0])); err != nil || c.spec.Timeout < 0 {
 		return errors.New("want seconds, or a duration such as 90s or 2h; 0 for no limit")
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -97,6 +98,10 @@ func (r *trial) write(name, content string) {
 	path := filepath.Join(r.Dir, name)
 	require.NoError(r.t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(r.t, os.WriteFile(path, []byte(content), 0o600))
+}
+
+func (r *trial) mkfifo(name string) {
+	require.NoError(r.t, syscall.Mkfifo(filepath.Join(r.Dir, name), 0o600))
 }
 
 // processes returns the command name of each live process of the trial, by pid.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -108,9 +109,11 @@ func (c *commandLine) check() error {
 		for _, name := range settings.Unknown(env) {
 			c.warn("%s is not a setting, and has no effect", name)
 		}
-		if _, err := settings.Load(func(name string) string { return job.Getenv(env, name) }); err != nil {
+		s, err := settings.Load(func(name string) string { return job.Getenv(env, name) })
+		if err != nil {
 			return err
 		}
+		c.spec.Trace = cmp.Or(c.spec.Trace, s.Trace)
 	}
 	return nil
 }

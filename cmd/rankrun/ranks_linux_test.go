@@ -27,7 +27,7 @@ func check(err error) {
 
 // rankMain is the program that the tests launch.
 func rankMain(role string, args []string) {
-	rank := must(strconv.Atoi(os.Getenv("RANKWIRE_RANK")))
+	rank, _ := strconv.Atoi(os.Getenv("RANKWIRE_RANK"))
 	switch role {
 	case "ring":
 		c := must(pmi.FromEnv())
@@ -51,6 +51,8 @@ func rankMain(role string, args []string) {
 		fmt.Println("caught", <-signals)
 	case "fall":
 		fall(rank, args[0], args[1])
+	default:
+		mpiMain(role, args)
 	}
 }
 

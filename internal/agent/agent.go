@@ -17,6 +17,7 @@ import (
 	"github.com/rankwire/rankwire/internal/control"
 	"github.com/rankwire/rankwire/internal/fifo"
 	"github.com/rankwire/rankwire/internal/proctree"
+	"github.com/rankwire/rankwire/internal/tether"
 )
 
 // linger is how long the ranks' children, such as a tee, may go on writing after the last rank.
@@ -129,6 +130,8 @@ func (a *agent) handle(f control.Frame) error {
 		return a.start()
 	case control.PMI:
 		a.ranks[f.Rank].reply(f.Data)
+	case control.Tether:
+		a.ranks[f.Rank].tell(tether.Message{Kind: tether.Kind(f.Value), Data: f.Data})
 	case control.Input:
 		a.input <- f.Data
 	case control.Credit:
@@ -156,7 +159,11 @@ func (a *agent) handle(f control.Frame) error {
 // signal reaches each rank's process group, and so the program inside a wrapper script.
 func (a *agent) signal(s syscall.Signal) {
 	for pid := range a.running {
-		_ = syscall.Kill(-pid, s)
+		if s != syscall.SIGUSR1 {
+			_ = syscall.Kill(-pid, s)
+		} else if catches(pid, s) { // it asks for a report, and must not kill
+			_ = syscall.Kill(pid, s)
+		}
 	}
 }
 
@@ -167,6 +174,9 @@ func (a *agent) exited(pid int, status syscall.WaitStatus) error {
 	}
 	if r, ok := a.running[pid]; ok {
 		delete(a.running, pid)
+		if a.plan.KeepGoing && status.Signaled() {
+			_ = syscall.Kill(-pid, syscall.SIGKILL) // a program must not live on after its wrapper, as a lost rank
+		}
 		a.hangups.report(a.conn)
 		a.conn.Send(control.Frame{Kind: control.Exit, Rank: r.id, Value: int(status)})
 	}
@@ -217,6 +227,9 @@ func (a *agent) cleanUp() {
 		r.endOutput()
 	}
 	a.readers.Wait()
+	for _, r := range a.ranks {
+		r.awaitTether()
+	}
 }
 
 // flush waits for the last frames to be written. A dead network would never take them.

@@ -2,8 +2,10 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -32,6 +34,20 @@ func (c command) spawn(stdin, stdout, stderr, pmi *os.File) (int, error) {
 		Dir: c.dir, Env: c.env, Files: files,
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
 	})
+}
+
+// catches reports whether a process has a handler for s.
+func catches(pid int, s syscall.Signal) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, text, _ := strings.Cut(string(status), "\nSigCgt:")
+	var mask uint64
+	_, err := fmt.Sscanf(text, "%x", &mask)
+	return err == nil && mask>>(s-1)&1 == 1
+}
+
+// stopReading lets a socket's reader have what has come, and then the end.
+func stopReading(socket *os.File) {
+	_ = withFD(socket, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_RD) })
 }
 
 // drain passes on what is in a pipe now, without waiting for more.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 type rank struct {
 	id                  int
 	pmi, stdout, stderr *os.File
+	tether              atomic.Pointer[link] // the latest: a wrapper may run one program after another
 }
 
 func (a *agent) start() (err error) {
@@ -111,11 +113,15 @@ func (a *agent) relayInput(w *os.File) {
 }
 
 func (a *agent) relayRequests(r *rank) {
-	lines := bufio.NewScanner(r.pmi)
+	socket := &pmi.Socket{File: r.pmi}
+	lines := bufio.NewScanner(socket)
 	lines.Buffer(make([]byte, 256), pmi.MaxLine)
 	for lines.Scan() {
 		if bytes.HasPrefix(lines.Bytes(), []byte("cmd=abort")) {
 			a.hangups.report(a.conn)
+		}
+		if file := socket.TakeTether(); file != nil {
+			a.attach(r, file)
 		}
 		a.conn.Send(control.Frame{Kind: control.PMI, Rank: r.id, Data: bytes.Clone(lines.Bytes())})
 	}
@@ -132,12 +138,16 @@ func (r *rank) reply(line []byte) {
 	}
 }
 
+func (a *agent) awaitCredit() {
+	select {
+	case a.window <- struct{}{}:
+	case <-a.swept: // no more than a pipeful is left
+	}
+}
+
 func (a *agent) relayOutput(pipe *os.File, kind control.Kind, id int) {
 	send := func(data []byte) {
-		select {
-		case a.window <- struct{}{}:
-		case <-a.swept: // no more than a pipeful is left
-		}
+		a.awaitCredit()
 		a.conn.Send(control.Frame{Kind: kind, Rank: id, Data: bytes.Clone(data)})
 	}
 	// Most ranks say little, so the buffer starts small.

@@ -34,7 +34,7 @@ const (
 	// Greeting starts an agent's first line, and Version ends it.
 	Greeting = "rankwire agent, protocol "
 	// Version changes whenever a frame does.
-	Version = "1"
+	Version = "2"
 
 	// Chunk is the most data in a frame of input, output or a file.
 	Chunk = 64 << 10
@@ -51,6 +51,7 @@ const (
 	Ping   Kind = iota
 	PMI         // Rank, Data: one line
 	Credit      // a frame of input or output was consumed
+	Tether      // Rank, Value: the kind of a tether.Message, Data: its data. A trace counts as output
 )
 
 // Frames to an agent.
@@ -60,7 +61,7 @@ const (
 	Prepare                  // Data: a Plan
 	Start
 	Input  // Data; none at the end
-	Signal // Value: the signal, for every rank
+	Signal // Value: the signal, for every rank. SIGUSR1 goes only to those that catch it
 	Suspend
 	Resume
 	Kill
@@ -78,6 +79,7 @@ const (
 	Hangup // Rank closed its PMI socket. These come in the order in which it happened
 	Exit   // Rank, Value: wait status
 	Suspended
+	Untethered // Rank: its tether has ended
 	Done
 )
 
@@ -109,6 +111,8 @@ type Plan struct {
 	BindTo         string // "", "core" or "socket"
 	CoresPerRank   int
 	ReportBindings bool
+
+	KeepGoing bool
 }
 
 // Program is what some ranks run.

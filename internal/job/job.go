@@ -35,6 +35,8 @@ type Spec struct {
 	TagOutput   bool
 	Timeout     time.Duration
 	DryRun      bool
+	KeepGoing   bool
+	Trace       string // a file on this host
 }
 
 // Program is one of the commands between colons.

@@ -28,6 +28,7 @@ type Client struct {
 	job        string
 	hosts      []int
 	launcher   int
+	keepGoing  bool
 
 	mu      sync.Mutex // held from a request to its reply
 	replies *bufio.Scanner
@@ -158,9 +159,16 @@ func (c *Client) get(key string) (string, error) {
 var errRefused = errors.New("the launcher refused")
 
 func (c *Client) call(command, arguments, want string) (message, error) {
+	return c.exchange(command, want, func() error {
+		_, err := io.WriteString(c.conn, "cmd="+command+arguments+"\n")
+		return err
+	})
+}
+
+func (c *Client) exchange(command, want string, write func() error) (message, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, err := io.WriteString(c.conn, "cmd="+command+arguments+"\n"); err != nil {
+	if err := write(); err != nil {
 		return nil, fmt.Errorf("PMI %s: lost the launcher: %w", command, err)
 	}
 	if !c.replies.Scan() {

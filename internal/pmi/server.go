@@ -10,6 +10,9 @@ import (
 	"sync"
 )
 
+// Unclosed is the Reason for a rank that exits with status 0 in the middle of the job.
+const Unclosed = "exited without closing its world communicator (Close, or MPI_Finalize)"
+
 // Failure is a reason to end the job.
 type Failure struct {
 	Rank    int
@@ -25,6 +28,12 @@ func (f *Failure) Error() string { return fmt.Sprintf("rank %d %s", f.Rank, f.Re
 // For each rank, make a Pair, start the process with Environ, and call Serve. If the
 // process exits with status 0, call Exited once Serve has returned.
 type Server struct {
+	// OnTether, if set, runs under the server's lock when a rank offers a tether, and
+	// reports whether it is taken.
+	OnTether func(rank, version int) bool
+	// KeepGoing is passed on to the ranks.
+	KeepGoing bool
+
 	job string
 
 	mu      sync.Mutex
@@ -32,20 +41,22 @@ type Server struct {
 	ports   map[string]string // by service
 	members []member
 	waiting int // members in the barrier
+	lost    int
 	exited  int // the first rank that exited, or -1
 }
 
 type member struct {
 	program int
-	joined  bool      // between init and finalize
-	done    bool      // has finalized
+	joined  bool // between init and finalize
+	done    bool // has finalized
+	lost    bool
 	barrier io.Writer // where barrier_out goes, while the rank waits for it
 }
 
 // NewServer returns a server for len(hosts) ranks, given the host number of each.
 func NewServer(hosts []int) *Server {
 	s := &Server{
-		job: "rankwire_" + rand.Text(), values: map[string]string{}, ports: map[string]string{},
+		job: jobPrefix + rand.Text(), values: map[string]string{}, ports: map[string]string{},
 		members: make([]member, len(hosts)), exited: -1,
 	}
 	// Without the key, clients work out for themselves who shares their host.
@@ -78,13 +89,18 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	request, m := parse(line), &s.members[rank]
+	if m.lost && request["cmd"] != "abort" {
+		return nil // it asked before it died
+	}
 	var reply string
 	switch request["cmd"] {
+	case tetherCommand:
+		reply = s.serveTether(rank, request)
 	case "init":
 		if request["pmi_version"] != "1" {
 			return &Failure{Rank: rank, Code: 1, Reason: fmt.Sprintf("speaks PMI version %q, and only version 1 is served", request["pmi_version"])}
 		}
-		m.joined = true
+		m.joined, m.done = true, false
 		reply = "response_to_init rc=0 pmi_version=1 pmi_subversion=1"
 	case "get_maxes":
 		reply = fmt.Sprintf("maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", maxName, maxKey, maxValue)
@@ -157,14 +173,44 @@ func (s *Server) enterBarrier(m *member, w io.Writer) *Failure {
 		s.waiting++
 	}
 	m.barrier = w
-	if s.waiting == len(s.members) {
-		s.waiting = 0
-		for i := range s.members {
-			_, _ = io.WriteString(s.members[i].barrier, "cmd=barrier_out rc=0\n")
-			s.members[i].barrier = nil
+	s.releaseBarrier()
+	return s.stranded()
+}
+
+func (s *Server) releaseBarrier() {
+	if s.waiting < len(s.members)-s.lost {
+		return
+	}
+	s.waiting = 0
+	for i := range s.members {
+		if m := &s.members[i]; m.barrier != nil {
+			_, _ = io.WriteString(m.barrier, "cmd=barrier_out rc=0\n")
+			m.barrier = nil
 		}
 	}
-	return s.stranded()
+}
+
+// Lose takes a rank out of every barrier, from now on. It is the alternative to Exited.
+func (s *Server) Lose(rank int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := &s.members[rank]
+	if m.lost {
+		return
+	}
+	if m.barrier != nil {
+		s.waiting--
+	}
+	m.lost, m.barrier = true, nil
+	s.lost++
+	s.releaseBarrier()
+}
+
+// Finalized reports whether a rank has left the job in good order.
+func (s *Server) Finalized(rank int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.members[rank].done
 }
 
 // Joined reports whether a rank is between Init and Finalize.
@@ -180,7 +226,7 @@ func (s *Server) Exited(rank int) *Failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.members[rank].joined {
-		return &Failure{Rank: rank, Code: 1, Reason: "exited without closing its world communicator (Close, or MPI_Finalize)"}
+		return &Failure{Rank: rank, Code: 1, Reason: Unclosed}
 	}
 	if s.exited < 0 {
 		s.exited = rank

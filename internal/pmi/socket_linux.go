@@ -1,7 +1,9 @@
 package pmi
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -37,4 +39,45 @@ func inherit(fd int) (socket *os.File, peer int, err error) {
 	}
 	unix.CloseOnExec(fd)
 	return os.NewFile(uintptr(fd), "pmi"), int(cred.Pid), nil
+}
+
+// writeWith sends text, and a copy of a descriptor with it.
+func writeWith(socket *os.File, text string, passed *os.File) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	rights := unix.UnixRights(int(passed.Fd()))
+	waitErr := raw.Write(func(fd uintptr) bool {
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			err = unix.Sendmsg(int(fd), []byte(text), rights, nil, unix.MSG_NOSIGNAL)
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return cmp.Or(waitErr, err)
+}
+
+func (s *Socket) Read(p []byte) (n int, err error) {
+	raw, err := s.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	extra, size := make([]byte, unix.CmsgSpace(4)), 0
+	waitErr := raw.Read(func(fd uintptr) bool {
+		n, size, _, _, err = unix.Recvmsg(int(fd), p, extra, unix.MSG_CMSG_CLOEXEC) // it never blocks, so no EINTR
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err = cmp.Or(waitErr, err); err != nil || n == 0 {
+		return 0, cmp.Or(err, io.EOF)
+	}
+	messages, _ := unix.ParseSocketControlMessage(extra[:size])
+	for _, m := range messages {
+		fds, _ := unix.ParseUnixRights(&m)
+		for _, fd := range fds {
+			_ = unix.SetNonblock(fd, true) // so that Close ends a Read
+			s.TakeTether().Close()
+			s.passed = os.NewFile(uintptr(fd), "tether")
+		}
+	}
+	return n, nil
 }

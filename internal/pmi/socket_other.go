@@ -16,3 +16,5 @@ func inherit(int) (socket *os.File, peer int, err error) { return nil, 0, needLi
 func needLinux() error {
 	return fmt.Errorf("%w: ranks run as processes only on Linux", errors.ErrUnsupported)
 }
+
+func writeWith(*os.File, string, *os.File) error { return errors.ErrUnsupported }

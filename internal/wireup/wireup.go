@@ -15,8 +15,11 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/self"
+	"github.com/rankwire/rankwire/internal/monitor"
+	"github.com/rankwire/rankwire/internal/observe"
 	"github.com/rankwire/rankwire/internal/pmi"
 	"github.com/rankwire/rankwire/internal/settings"
+	"github.com/rankwire/rankwire/internal/tether"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -27,6 +30,8 @@ type Options struct {
 	Settings settings.Settings
 	// Hub is shared by ranks that are goroutines of one process, and otherwise nil.
 	Hub *self.Hub
+	// Monitor is set if the job's monitor is in this process.
+	Monitor *monitor.Monitor
 	// Exit ends the rank, after Abort.
 	Exit func(code int)
 }
@@ -41,11 +46,12 @@ type Rank struct {
 	// Crowded says that ranks outnumber CPUs on rank 0's host. It is the same on all ranks.
 	Crowded bool
 
-	secret  []byte
-	opening sync.Mutex // guards modules, after Start
-	modules []opened   // best first
-	joined  joined
-	fetches sync.WaitGroup
+	observer *observe.Observer
+	secret   []byte
+	opening  sync.Mutex // guards modules, after Start
+	modules  []opened   // best first
+	joined   joined
+	fetches  sync.WaitGroup
 }
 
 // FromEnv starts this process's rank, as its environment describes it.
@@ -64,19 +70,25 @@ func FromEnv() (*Rank, error) {
 // Start returns once every rank of the job can be dialled.
 func Start(opt Options) (*Rank, error) {
 	r := &Rank{Options: opt, Hosts: []int{0}}
-	if err := r.meet(); err != nil {
+	var err error
+	r.observer, err = observe.Attach(observe.Config{Settings: opt.Settings, Launcher: opt.Launcher, Monitor: opt.Monitor, Abort: r.Abort})
+	if err != nil {
 		return nil, err
 	}
-	r.Engine = pml.New(r.engineConfig())
-	err := r.openModules()
+	if err := r.meet(); err != nil {
+		return nil, errors.Join(err, r.observer.Close())
+	}
+	r.Engine = r.observer.NewEngine(r.engineConfig())
+	err = r.openModules()
 	if err == nil && r.Launcher != nil {
 		if err = r.Launcher.Put(rankKey("card", r.Self.Rank), r.card().encode()); err == nil {
 			err = r.Launcher.Barrier()
 		}
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.Engine.Close())
+		return nil, errors.Join(err, r.Engine.Close(), r.observer.Close())
 	}
+	r.observer.Enter(tether.Running)
 	return r, nil
 }
 
@@ -113,7 +125,8 @@ func (r *Rank) meet() error {
 }
 
 func (r *Rank) shareCharter(proposal []byte) ([]byte, error) {
-	if r.Self.Rank == 0 {
+	// Where rank 0 may be dead, all propose, and rankrun keeps the last.
+	if r.Self.Rank == 0 || r.Launcher.KeepGoing() {
 		if err := r.Launcher.Put(charterKey, proposal); err != nil {
 			return nil, err
 		}
@@ -230,6 +243,7 @@ func (r *Rank) cardOf(peer btl.Name) (card, error) {
 // Until then a peer that still expects something of this rank is told that it has left.
 func (r *Rank) Close() error {
 	r.Engine.Drain()
+	r.observer.Enter(tether.Leaving)
 	if r.Launcher == nil {
 		return r.Halt()
 	}
@@ -240,11 +254,12 @@ func (r *Rank) Close() error {
 func (r *Rank) Halt() error {
 	err := r.Engine.Close()
 	r.fetches.Wait()
-	return err
+	return errors.Join(err, r.observer.Close())
 }
 
 // Abort ends the job.
 func (r *Rank) Abort(code int) {
+	r.observer.Flush()
 	if r.Launcher != nil {
 		r.Launcher.Abort(code)
 	}

@@ -7,7 +7,6 @@ package mpitest
 import (
 	"errors"
 	"net"
-	"os"
 	"runtime"
 	"strconv"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/rankwire/rankwire/btl/self"
+	"github.com/rankwire/rankwire/internal/monitor"
 	"github.com/rankwire/rankwire/internal/pmi"
 	"github.com/rankwire/rankwire/internal/settings"
 	"github.com/rankwire/rankwire/internal/wireup"
@@ -26,21 +26,25 @@ func newWorld(*wireup.Rank) *mpi.Comm
 
 // Run calls f on n ranks that are goroutines, so the race detector sees them all.
 // Each is a subtest of t, and its world is closed when f returns. A rank that stops
-// with t.Fatal ends the job, so that the others do not wait for it.
+// with t.Fatal ends the job, so that the others do not wait for it. If all ranks
+// wait and nothing moves, the test fails with a report of who waits for what.
 func Run(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm)) {
 	t.Helper()
-	s, err := settings.Load(os.Getenv)
-	if err != nil {
-		t.Fatal("mpitest:", err)
-	}
-	j, hub := newJob(t, n), new(self.Hub)
+	Options{}.Run(t, n, f)
+}
+
+// Run is the function Run, with options.
+func (o Options) Run(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm)) {
+	t.Helper()
+	j, hub := newJob(t, n, o), new(self.Hub)
+	defer j.closeMonitor()
 	var all sync.WaitGroup
 	for rank := range n {
 		served, own := net.Pipe()
 		j.onEnd(func() { own.Close() })
 		all.Go(func() { j.report(j.Serve(rank, served)) })
 		all.Go(func() {
-			opt := wireup.Options{Settings: s, Hub: hub}
+			opt := wireup.Options{Settings: j.settings, Hub: hub, Monitor: j.monitor}
 			t.Run("rank"+strconv.Itoa(rank), func(t *testing.T) { j.runRank(t, own, rank, opt, f) })
 			own.Close()
 			j.report(j.Exited(rank))
@@ -92,20 +96,31 @@ func runAndClose(t *testing.T, world *mpi.Comm, f func(*testing.T, *mpi.Comm)) {
 // job stands in for the launcher.
 type job struct {
 	*pmi.Server
-	t    *testing.T
-	size int
+	t        *testing.T
+	size     int
+	options  Options
+	settings settings.Settings
+	monitor  *monitor.Monitor
+	tethers  sync.WaitGroup
+	sockets  []*pmi.Socket // by rank, for processes
 
 	mu       sync.Mutex
 	ended    bool
 	stoppers []func()
 }
 
-func newJob(t *testing.T, n int) *job {
+func newJob(t *testing.T, n int, options Options) *job {
 	t.Helper()
 	if n < 1 {
 		t.Fatalf("mpitest: the number of ranks is %d, and must be at least 1", n)
 	}
-	return &job{Server: pmi.NewServer(make([]int, n)), t: t, size: n}
+	s, err := settings.Load(options.getenv)
+	if err != nil {
+		t.Fatal("mpitest:", err)
+	}
+	j := &job{Server: pmi.NewServer(make([]int, n)), t: t, size: n, options: options, settings: s}
+	j.startMonitor()
+	return j
 }
 
 // onEnd has stop called if the job is cut short, or has been.

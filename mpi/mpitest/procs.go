@@ -29,10 +29,16 @@ const rankOf = "MPITEST_RANK_OF"
 // first rank to fail ends the job, and its output is shown.
 func RunProcs(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm)) {
 	t.Helper()
+	Options{}.RunProcs(t, n, f)
+}
+
+// RunProcs is the function RunProcs, with options.
+func (o Options) RunProcs(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm)) {
+	t.Helper()
 	isRank := false
 	t.Run("procs", func(t *testing.T) {
 		if isRank = os.Getenv(rankOf) == t.Name(); !isRank {
-			newJob(t, n).runProcesses()
+			newJob(t, n, o).runProcesses()
 			return
 		}
 		world, err := mpi.Init()
@@ -49,7 +55,10 @@ func RunProcs(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm)) {
 func (j *job) runProcesses() {
 	ctx, kill := context.WithCancel(context.Background())
 	defer kill()
+	defer j.closeMonitor()
 	j.onEnd(kill)
+	j.sockets = make([]*pmi.Socket, j.size)
+	j.OnTether = func(rank, _ int) bool { return j.takeTether(rank, j.sockets[rank]) } // the ranks are this same binary
 	var all sync.WaitGroup
 	for rank := range j.size {
 		all.Go(func() {
@@ -80,7 +89,7 @@ func (j *job) runProcess(ctx context.Context, rank int) ([]byte, error) {
 	defer served.Close()
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, binary, j.testFlags()...)
-	cmd.Env = append(append(os.Environ(), pmi.Environ(rank, j.size, 3)...), rankOf+"="+j.t.Name())
+	cmd.Env = append(append(j.options.environ(), pmi.Environ(rank, j.size, 3)...), rankOf+"="+j.t.Name())
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = &output, &output, []*os.File{own}
 	cmd.SysProcAttr, cmd.WaitDelay = diesWithParent(), time.Second
 	err = cmd.Start()
@@ -88,7 +97,8 @@ func (j *job) runProcess(ctx context.Context, rank int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.report(j.Serve(rank, served))
+	j.sockets[rank] = &pmi.Socket{File: served}
+	j.report(j.Serve(rank, j.sockets[rank]))
 	if err = cmd.Wait(); err == nil {
 		j.report(j.Exited(rank))
 	}

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package observe
+
+import (
+	"os"
+	"time"
+)
+
+func notifyOfDemands(chan<- os.Signal) {}
+
+func cpuTime() time.Duration { return 0 }

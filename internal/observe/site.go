@@ -1,0 +1,58 @@
+package observe
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/rankwire/rankwire/internal/tether"
+	"github.com/rankwire/rankwire/pml"
+)
+
+// siteOf finds, in a stack, the last function of package mpi before the program, and the
+// program's line. Nothing has to pass either down, so they cost nothing until they are needed.
+func siteOf(stack []uintptr) (site tether.Site) {
+	module := strings.TrimSuffix(reflect.TypeFor[pml.Engine]().PkgPath(), "pml")
+	for frames, more := runtime.CallersFrames(stack), len(stack) > 0; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		path, ours := strings.CutPrefix(frame.Function, module)
+		folder, function, _ := strings.Cut(path, ".")
+		top, _, _ := strings.Cut(folder, "/")
+		switch {
+		case !ours && (folder == "runtime" || folder == "testing"):
+		case !ours || top != "mpi" && top != "pml" && top != "internal" || strings.HasSuffix(frame.File, "_test.go"):
+			site.Place = shorten(frame.File) + ":" + strconv.Itoa(frame.Line)
+			return site
+		case top == "mpi" && folder != "mpi/mpitest":
+			if name := callName(function); name != "Main" && name != "" {
+				site.Call = name
+			}
+		}
+	}
+	return site
+}
+
+// callName turns "Send[...]" into "Send", and "(*Comm).Barrier" into "Barrier". It gives
+// nothing for a function that is not exported.
+func callName(function string) string {
+	function = strings.ReplaceAll(function, "[...]", "")
+	name := function[strings.LastIndex(function, ".")+1:]
+	if name == "" || !unicode.IsUpper(rune(name[0])) {
+		return ""
+	}
+	return name
+}
+
+func shorten(file string) string {
+	if cwd, err := os.Getwd(); err == nil {
+		if relative, err := filepath.Rel(cwd, file); err == nil && filepath.IsLocal(relative) {
+			return relative
+		}
+	}
+	return file
+}

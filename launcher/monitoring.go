@@ -1,0 +1,65 @@
+//go:build linux
+
+package launcher
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/rankwire/rankwire/internal/control"
+	"github.com/rankwire/rankwire/internal/monitor"
+	"github.com/rankwire/rankwire/internal/tether"
+)
+
+func (r *run) startMonitor() (err error) {
+	cfg := monitor.Config{
+		Size: len(r.placement.Host),
+		Say:  r.say,
+		Fail: func(reason string) { r.events.Put(func() { r.checkFailed(reason) }) },
+	}
+	if r.spec.Trace != "" {
+		hosts := make([]string, cfg.Size)
+		for rank := range hosts {
+			hosts[rank] = r.hostOf(rank).name
+		}
+		if cfg.Trace, err = monitor.CreateTrace(r.spec.Trace, hosts, time.Now()); err != nil {
+			return err
+		}
+	}
+	r.monitor = monitor.New(cfg)
+	r.pmi.OnTether, r.pmi.KeepGoing = r.attach, r.spec.KeepGoing
+	return nil
+}
+
+// checkFailed leaves a moment for the findings of other ranks. The failures of ranks follow from it.
+func (r *run) checkFailed(reason string) {
+	r.verdict.decide(1, reason)
+	r.settle()
+}
+
+// attach reports whether it takes a rank's tether. A rank that is refused watches over itself.
+func (r *run) attach(rank, version int) bool {
+	if version == tether.Version {
+		conn := r.hostOf(rank).conn
+		r.monitor.Attach(rank, func(m tether.Message) {
+			conn.Send(control.Frame{Kind: control.Tether, Rank: rank, Value: int(m.Kind), Data: m.Data})
+		})
+		return true
+	}
+	text := fmt.Sprintf("rank %d speaks monitoring protocol %d and rankrun %d: build both from one release of Rankwire", rank, version, tether.Version)
+	if r.spec.KeepGoing || r.spec.Trace != "" {
+		r.fail(1, text)
+	} else if !r.mismatched {
+		r.say("warning: " + text + " to get reports on the whole job")
+	}
+	r.mismatched = true
+	return false
+}
+
+func (r *run) heard(h *host, f control.Frame) {
+	m := tether.Message{Kind: tether.Kind(f.Value), Data: f.Data}
+	r.monitor.Handle(f.Rank, m)
+	if m.Kind == tether.Trace {
+		h.conn.Send(control.Frame{Kind: control.Credit})
+	}
+}

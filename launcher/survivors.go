@@ -1,0 +1,98 @@
+//go:build linux
+
+package launcher
+
+import (
+	"cmp"
+	"fmt"
+	"syscall"
+
+	"github.com/rankwire/rankwire/internal/monitor"
+	"github.com/rankwire/rankwire/internal/pmi"
+	"github.com/rankwire/rankwire/internal/tether"
+)
+
+// casualties is the account of a job under --keep-going.
+type casualties struct {
+	buried    map[int]bool // the other ranks have been told
+	ended     map[int]bool // counted, as a survivor or as dead
+	survivors int
+	failure   *rankFailure // of the first survivor that failed
+	code      int          // of the first death
+}
+
+// keepsGoing is false once the job is being ended, by Abort or for any other reason.
+func (r *run) keepsGoing() bool { return r.spec.KeepGoing && r.phase == running }
+
+// outliveRank tells the dead from the survivors, whose exit codes count. A rank is dead
+// if it was killed, or if it failed or left in mid-job before it had closed its world.
+func (r *run) outliveRank(rank int, status syscall.WaitStatus) {
+	c, f := &r.casualties, fromStatus(rank, status)
+	if c.ended[rank] {
+		return // with its host
+	}
+	c.ended[rank] = true
+	closed := r.pmi.Finalized(rank)
+	if status == 0 && r.pmi.Joined(rank) {
+		f.code, f.reason = 1, pmi.Unclosed
+	}
+	if status.Signaled() || f.suspicion == struck || f.code != 0 && !closed {
+		c.code = cmp.Or(c.code, f.code)
+		r.say(r.describe(f) + "; the job goes on without it")
+		r.bury(f.reason, rank)
+		return
+	}
+	if c.survivors++; f.code != 0 && c.failure == nil {
+		c.failure = &f
+	}
+	if closed {
+		r.pmi.Lose(rank)
+		r.monitor.Ended(rank)
+	} else {
+		r.bury("exited before Init", rank)
+	}
+}
+
+// outliveHost counts a host's ranks as dead, and reports whether the job goes on.
+func (r *run) outliveHost(h *host, why error) bool {
+	if !r.keepsGoing() {
+		return false
+	}
+	var ranks []int
+	for _, member := range h.ranks {
+		if !r.casualties.ended[member.Rank] {
+			r.casualties.ended[member.Rank], ranks = true, append(ranks, member.Rank)
+		}
+	}
+	if ranks != nil {
+		r.casualties.code = cmp.Or(r.casualties.code, 1)
+		r.say(fmt.Sprintf("lost host %s: %v; the job goes on without %s", h.name, why, monitor.Ranks(ranks)))
+		r.bury("was lost with host "+h.name, ranks...)
+	}
+	return true
+}
+
+// bury sees to it that no rank waits for these.
+func (r *run) bury(reason string, ranks ...int) {
+	loss := tether.Loss{Reason: reason}
+	for _, rank := range ranks {
+		if !r.casualties.buried[rank] {
+			r.casualties.buried[rank], loss.Ranks = true, append(loss.Ranks, rank)
+		}
+	}
+	if loss.Ranks != nil {
+		r.monitor.Lose(loss)
+	}
+	for _, rank := range loss.Ranks {
+		r.pmi.Lose(rank)
+	}
+}
+
+func (r *run) judgeSurvivors() {
+	switch c := &r.casualties; {
+	case c.failure != nil:
+		r.verdict.decide(c.failure.code, r.describe(*c.failure))
+	case c.survivors == 0 && c.code != 0:
+		r.verdict.decide(c.code, "no rank survived")
+	}
+}

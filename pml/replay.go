@@ -19,6 +19,8 @@ const (
 type replay struct {
 	keeping    bool
 	copies     fifo[keptFrame]
+	log        []byte // their bytes, after some that are acknowledged
+	logStart   int64  // the position of log[0] among all bytes ever kept
 	unsent     int    // how many of the copies, up to unsentEnd, are yet to go again
 	unsentEnd  int    // an index in copies
 	acked      uint64 // the peer has had every frame before this one
@@ -27,7 +29,8 @@ type replay struct {
 
 type keptFrame struct {
 	seq   uint64
-	frame []byte
+	start int64
+	size  int
 }
 
 // local lanes break only when the peer is gone.
@@ -47,7 +50,7 @@ func (p *peer) reviewLanes() {
 	}
 	p.keeping = !p.best.local() && (len(p.lanes) > 1 || p.acked == 0)
 	if !p.keeping && len(p.lanes) == 1 && p.unsent == 0 {
-		p.copies = fifo[keptFrame]{}
+		p.copies, p.log = fifo[keptFrame]{}, nil
 	}
 	p.maxPayload = p.best.MaxPayload
 	for _, l := range p.lanes {
@@ -60,7 +63,22 @@ func (p *peer) reviewLanes() {
 	}
 }
 
-func (p *peer) keep(frame []byte) { p.copies.push(keptFrame{p.sendSeq - 1, slices.Clone(frame)}) }
+func (p *peer) keep(frame []byte) {
+	p.copies.push(keptFrame{p.sendSeq - 1, p.logStart + int64(len(p.log)), len(frame)})
+	p.log = append(p.log, frame...)
+}
+
+// trimLog reuses the room of acknowledged frames, once it is worth moving the others for.
+func (p *peer) trimLog() {
+	dead := len(p.log)
+	if p.copies.len() > 0 {
+		dead = int(p.copies.at(0).start - p.logStart)
+	}
+	if dead >= len(p.log)/2 {
+		p.log = p.log[:copy(p.log, p.log[dead:])]
+		p.logStart += int64(dead)
+	}
+}
 
 // answer counts a frame that came by a network lane.
 func (p *peer) answer(size int) {
@@ -80,6 +98,7 @@ func (p *peer) onAck(seq uint64) bool {
 		p.unsentEnd = max(p.unsentEnd-1, 0)
 	}
 	p.unsent = min(p.unsent, p.unsentEnd)
+	p.trimLog()
 	p.reviewLanes()
 	return true
 }
@@ -108,15 +127,15 @@ func (p *peer) resend() bool {
 		if p.sendSeq-kept.seq > maxEarly/2 {
 			continue // it arrived long ago, and by now its number could pass for a new one
 		}
-		if len(kept.frame) > p.best.MaxPayload {
+		if kept.size > p.best.MaxPayload {
 			p.lose(errLaneTooNarrow)
 			return false
 		}
-		frame, err := p.best.ep.Reserve(len(kept.frame))
+		frame, err := p.best.ep.Reserve(kept.size)
 		if err != nil {
 			return false
 		}
-		copy(frame, kept.frame)
+		copy(frame, p.log[kept.start-p.logStart:])
 		p.best.ep.Commit(btl.Urgent)
 	}
 	return true

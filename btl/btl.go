@@ -191,7 +191,8 @@ type Keeper interface {
 	// It may take long, and so is the one call that can run beside the others. After
 	// an error nothing of the segment is registered.
 	Keep(Segment) error
-	// Forget undoes Keep, when no buffer inside the segment is in use. So does Module.Close.
+	// Forget undoes Keep, when no buffer inside the segment is in use. So does
+	// Module.Close. A segment that the module does not know is ignored.
 	Forget(Segment)
 }
 

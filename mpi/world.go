@@ -16,10 +16,11 @@ import (
 // world is what the communicators of one rank share.
 type world struct {
 	*wireup.Rank
-	ids      atomic.Uint64
-	elements sync.Map // reflect.Type to element, for structs and arrays
-	values   sync.Map // reflect.Type to signature, for encoded values
-	closed   atomic.Bool
+	ids         atomic.Uint64
+	elements    sync.Map // reflect.Type to element, for structs and arrays
+	values      sync.Map // reflect.Type to signature, for encoded values
+	allocations sync.Map // the first *byte to its btl.Segment
+	closed      atomic.Bool
 }
 
 // Init joins the job, and returns the communicator of all its ranks. Without a

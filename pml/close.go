@@ -98,6 +98,8 @@ func (p *peer) onBye() {
 // Close stops the engine and closes its modules. Without Drain before it, peers find
 // this rank lost, and its own operations fail.
 func (e *Engine) Close() error {
+	e.keeping.Lock()
+	defer e.keeping.Unlock()
 	e.lock()
 	if e.phase == closed {
 		e.mu.Unlock()

@@ -60,6 +60,7 @@ type Config struct {
 type Engine struct {
 	mu         sync.Mutex
 	contenders atomic.Int32 // goroutines waiting for mu, for which a poller steps aside
+	keeping    sync.RWMutex // held around Keeper.Keep, which Close waits for
 	cfg        Config
 	current    *call // the latest observed call
 

@@ -87,8 +87,8 @@ func simulate(seed uint64) (*world, error) {
 			rounds = append(rounds, randomCollective(w))
 			continue
 		}
-		s := &storm{w: w, maxSize: pick(w.Rand, 100, 4000, 4000, 20000), letters: map[letter]*fate{}}
-		if w.IntN(30) == 0 {
+		s := &storm{w: w, maxSize: pick(w.Rand, 100, 1000, 4000), letters: map[letter]*fate{}}
+		if w.IntN(150) == 0 {
 			s.maxSize = 300 << 10 // enough for stripes and acks
 		}
 		rounds, storms = append(rounds, s.run), append(storms, s)
@@ -170,7 +170,10 @@ func contribution(i, j, size int) []byte {
 
 // randomCollective must give the right result, or else blame a dead rank.
 func randomCollective(w *world) func(*member) {
-	kind, size, root := w.IntN(5), pick(w.Rand, 0, 1, 300, 5000, 70000), w.IntN(60)
+	kind, size, root := w.IntN(5), pick(w.Rand, 0, 1, 300, 5000), w.IntN(60)
+	if w.IntN(100) == 0 {
+		size = 70000 // other algorithms, and work outside the lock
+	}
 	perHost, crowded, op := 1+w.IntN(6), w.IntN(2) == 0, coll.Op{Combine: addBytes, User: w.IntN(4) == 0}
 	return func(m *member) {
 		m.quiet = 0

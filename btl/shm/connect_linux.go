@@ -264,7 +264,7 @@ func (h *handshake) endpoint(segmentFD int, g geometry, side int) (*endpoint, er
 	ep := &endpoint{
 		m: m, peer: theirs.From, instance: theirs.Instance, pid: h.pid, socket: h.socket, bit: h.bit,
 		peerMailbox: mailboxAt(page), peerBit: 1 << (theirs.Bit % newsGroups), peerDoorbell: h.fds[1],
-		mappings: [2][]byte{segment, page},
+		mappings: [2][]byte{segment, page}, views: map[lasting][]byte{},
 		limits: btl.Limits{
 			MaxPayload: g.maxPayload(), EagerLimit: min(m.opt.EagerLimit, int(theirs.EagerLimit)),
 			CPUCopy: true, Latency: 300 * time.Nanosecond, Bandwidth: 10 << 30,

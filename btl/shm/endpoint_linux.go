@@ -37,6 +37,9 @@ type endpoint struct {
 	pid      int
 	socket   *net.UnixConn
 	mappings [2][]byte
+
+	views     map[lasting][]byte // of the peer's lasting segments; nil where mapping failed
+	forgotten uint64             // the peer's count when the views were last dropped
 }
 
 func (ep *endpoint) Limits() btl.Limits { return ep.limits }
@@ -136,6 +139,7 @@ func (ep *endpoint) fail(err error) {
 }
 
 func (ep *endpoint) release() {
+	ep.dropViews()
 	unmap(ep.mappings[:]...)
 	closeFDs(ep.peerDoorbell)
 }

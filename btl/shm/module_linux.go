@@ -44,6 +44,7 @@ type module struct {
 	polls   uint32
 	armed   bool
 
+	kept      atomic.Pointer[[]lasting] // replaced under mu
 	hasEvents atomic.Bool
 	workers   sync.WaitGroup
 	closing   chan struct{}
@@ -72,6 +73,7 @@ func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 		mailboxFD: -1, closing: make(chan struct{}),
 		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*net.UnixConn]bool{},
 	}
+	m.kept.Store(new([]lasting))
 	rand.Read(m.address.Instance[:])
 	if err := m.open(); err != nil {
 		m.release()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/rankwire/rankwire/btl"
@@ -26,7 +27,13 @@ func addressOf(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.Sl
 
 func (m *module) Register(buf, key []byte) (btl.Region, []byte, error) {
 	key = binary.LittleEndian.AppendUint64(key, addressOf(buf))
-	return 0, binary.LittleEndian.AppendUint64(key, uint64(len(buf))), nil
+	key = binary.LittleEndian.AppendUint64(key, uint64(len(buf)))
+	for _, l := range *m.kept.Load() {
+		if l.holds(addressOf(buf), len(buf)) {
+			return 0, l.appendTo(key), nil
+		}
+	}
+	return 0, key, nil
 }
 
 func (m *module) Deregister(btl.Region) {}
@@ -46,15 +53,18 @@ func (ep *endpoint) queueCopy(call uintptr, local, key []byte, offset int, op bt
 	if len(local) > ep.limits.MaxRDMA {
 		return fmt.Errorf("shm: RDMA of %d bytes is %w of %d", len(local), btl.ErrTooLarge, ep.limits.MaxRDMA)
 	}
-	if len(key) != keySize {
+	if len(key) != keySize && len(key) != keySize+lastingSize {
 		return fmt.Errorf("shm: %w: the key is malformed", btl.ErrBounds)
 	}
 	base, size := binary.LittleEndian.Uint64(key), binary.LittleEndian.Uint64(key[8:])
 	if uint64(offset) > size || uint64(len(local)) > size-uint64(offset) {
 		return fmt.Errorf("shm: %w: %d bytes at offset %d of %d", btl.ErrBounds, len(local), offset, size)
 	}
-	q := &ep.m.copies
-	q.jobs = append(q.jobs, copyJob{ep, call, local, base + uint64(offset), op})
+	job := copyJob{ep: ep, call: call, local: local, remote: base + uint64(offset), op: op}
+	if len(key) > keySize {
+		job.mapped = ep.view(readLasting(key[keySize:]), job.remote, len(local))
+	}
+	ep.m.copies.jobs = append(ep.m.copies.jobs, job)
 	if ep.m.armed {
 		ep.m.cfg.Wake()
 	}
@@ -66,6 +76,7 @@ type copyJob struct {
 	call   uintptr
 	local  []byte // what is left to copy
 	remote uint64
+	mapped []byte // the same bytes as remote, if we have them mapped
 	op     btl.Op
 }
 
@@ -84,14 +95,30 @@ func (q *copyQueue) step() {
 	if job.ep.closed {
 		err = btl.ErrClosed
 	} else if len(job.local) > 0 {
-		var n int
-		n, err = copyAcross(job.call, job.ep.pid, job.local[:min(len(job.local), copyStep)], job.remote)
-		job.local, job.remote = job.local[n:], job.remote+uint64(n)
+		err = job.copySome()
 	}
 	if err != nil || len(job.local) == 0 {
 		done := q.pop()
 		done.ep.handler.Done(done.op, err)
 	}
+}
+
+func (job *copyJob) copySome() (err error) {
+	n := min(len(job.local), copyStep)
+	switch {
+	case job.mapped == nil:
+		n, err = copyAcross(job.call, job.ep.pid, job.local[:n], job.remote)
+	case job.call == unix.SYS_PROCESS_VM_READV:
+		job.mapped = job.mapped[copy(job.local[:n], job.mapped):]
+	default:
+		job.mapped = job.mapped[copy(job.mapped, job.local[:n]):]
+	}
+	job.local, job.remote = job.local[n:], job.remote+uint64(n)
+	return err
+}
+
+func (q *copyQueue) uses(ep *endpoint) bool {
+	return slices.ContainsFunc(q.jobs[q.first:], func(job copyJob) bool { return job.ep == ep })
 }
 
 func (q *copyQueue) pop() copyJob {

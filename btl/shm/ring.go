@@ -38,9 +38,11 @@ type control struct {
 
 // mailbox is the page that a rank shares with all its peers.
 type mailbox struct {
-	alert atomic.Uint32 // the btl.Alert that the rank is armed with, or 0
-	_     apart
-	news  atomic.Uint64 // a bit for each group of cold rings that has frames
+	alert     atomic.Uint32 // the btl.Alert that the rank is armed with, or 0
+	_         apart
+	news      atomic.Uint64 // a bit for each group of cold rings that has frames
+	_         apart
+	forgotten atomic.Uint64 // how many lasting segments the rank has given up
 }
 
 func mailboxAt(page []byte) *mailbox { return (*mailbox)(unsafe.Pointer(&page[0])) }

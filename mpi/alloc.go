@@ -1,0 +1,75 @@
+package mpi
+
+import (
+	"errors"
+	"math"
+	"unsafe"
+
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/segment"
+)
+
+// Alloc returns n zeroed elements outside the Go heap, which make the fastest buffers
+// for large messages: ranks on this host map them, and an RDMA device registers them
+// just once. Each allocation holds a file descriptor until Free, so make a few large
+// ones and slice them. It is not a collective.
+func Alloc[T any](c *Comm, n int) ([]T, error) {
+	size, err := bytesFor[T](c.world, n)
+	if err != nil {
+		return nil, c.fail("Alloc", err)
+	}
+	if size == 0 {
+		return make([]T, n), nil
+	}
+	s, _, err := c.world.newSegment(size)
+	if err != nil {
+		return nil, c.fail("Alloc", err)
+	}
+	c.world.allocations.Store(&s.Data[0], s)
+	return elementsOf[T](s.Data, n), nil
+}
+
+// Free releases memory from Alloc, given any slice that starts where it does. It is an
+// error while a request uses the memory. Touching it afterwards crashes the program.
+func Free[T any](c *Comm, buf []T) error {
+	whole := bytesOf(buf[:cap(buf)])
+	if len(whole) == 0 {
+		return nil
+	}
+	w := c.world
+	found, ok := w.allocations.LoadAndDelete(&whole[0])
+	if !ok {
+		return c.fail("Free", invalid("buf is not the start of memory from Alloc, or is freed already"))
+	}
+	s := found.(btl.Segment)
+	if err := w.Engine.Forget(s); err != nil {
+		w.allocations.Store(&whole[0], s)
+		return c.fail("Free", err)
+	}
+	return c.fail("Free", segment.Release(s))
+}
+
+// bytesFor returns the size of n elements.
+func bytesFor[T any](w *world, n int) (int, error) {
+	e, err := elementOf[T](w)
+	if most := math.MaxInt / 2 / max(int(e.size), 1); err == nil && (n < 0 || n > most) {
+		err = invalid("n is %d, and must be from 0 to %d", n, most)
+	}
+	return n * int(e.size), err
+}
+
+func (w *world) newSegment(size int) (btl.Segment, segment.Ref, error) {
+	s, ref, err := segment.New(size)
+	if err != nil {
+		return s, ref, err
+	}
+	if err := w.Engine.Keep(s); err != nil {
+		return s, ref, errors.Join(err, segment.Release(s))
+	}
+	return s, ref, nil
+}
+
+// elementsOf needs memory that is aligned for T and holds n of them.
+func elementsOf[T any](memory []byte, n int) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), n)
+}

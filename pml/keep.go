@@ -1,0 +1,66 @@
+package pml
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/rankwire/rankwire/btl"
+)
+
+func (e *Engine) keepers() (keepers []btl.Keeper) {
+	for _, m := range e.modules {
+		if k, ok := m.Module.(btl.Keeper); ok {
+			keepers = append(keepers, k)
+		}
+	}
+	return keepers
+}
+
+// Keep registers lasting memory with every module that gains from it, or with none.
+func (e *Engine) Keep(s btl.Segment) error {
+	e.keeping.RLock()
+	defer e.keeping.RUnlock()
+	e.lock()
+	keepers := e.keepers()
+	e.unlock()
+	for i, k := range keepers {
+		if err := k.Keep(s); err != nil {
+			e.lock()
+			defer e.unlock()
+			for _, done := range keepers[:i] {
+				done.Forget(s)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// Forget undoes Keep, unless a request may yet touch the memory.
+func (e *Engine) Forget(s btl.Segment) error {
+	e.lock()
+	defer e.unlock()
+	if slices.ContainsFunc(e.requests.all, func(r *request) bool { return r.uses(s.Data) }) {
+		return fmt.Errorf("%w: a request still uses the memory: wait for it, or free it if it is persistent", ErrInvalid)
+	}
+	for _, k := range e.keepers() {
+		k.Forget(s)
+	}
+	return nil
+}
+
+func (r *request) uses(memory []byte) bool {
+	if r.state == stepped {
+		return slices.ContainsFunc(r.run.schedule.Steps, func(s Step) bool {
+			return Overlap(s.Dst, memory) || Overlap(s.A, memory) || Overlap(s.B, memory)
+		})
+	}
+	return (r.state.active() || r.persistent) && Overlap(r.buf.Data, memory)
+}
+
+// Overlap reports whether two slices share a byte.
+func Overlap(a, b []byte) bool {
+	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return len(a) > 0 && len(b) > 0 && x < y+uintptr(len(b)) && y < x+uintptr(len(a))
+}

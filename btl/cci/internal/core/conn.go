@@ -14,8 +14,10 @@ import (
 const (
 	// queueLimit is how much may wait for the link before Reserve is refused.
 	queueLimit = 1 << 20
-	// batchLimit is how much of a burst is held back: more would save nothing.
-	batchLimit = 32 << 10
+	// A burst is held back until it has batchCount messages, within these bounds in
+	// bytes. More would save little, and keep the receiver idle.
+	batchCount         = 8
+	minBatch, maxBatch = 32 << 10, 128 << 10
 	// lingerTime is how long the receiver of a last record goes on acknowledging it.
 	lingerTime = 500 * time.Millisecond
 	// beats is the number of keepalive ticks in the shorter side's keepalive time.
@@ -54,6 +56,7 @@ type Conn struct {
 
 	isDue    bool   // in ep.due
 	starved  bool   // owes a Writable
+	batch    int    // how much may be held back with the latest message
 	lastPoll uint64 // ep.polls at the latest flush by Commit
 
 	deadline time.Duration // of the handshake or the lingering; 0 if neither
@@ -92,6 +95,7 @@ func (c *Conn) Reserve(n int) ([]byte, error) {
 		c.starved = true
 		return nil, btl.ErrBusy
 	}
+	c.batch = min(max(batchCount*n, minBatch), maxBatch)
 	return c.record(wire.KindMessage, n), nil
 }
 
@@ -103,7 +107,7 @@ func (c *Conn) tooLarge(n int) error {
 // last Poll may wait for the next one.
 func (c *Conn) Commit(batch bool) {
 	e := c.ep
-	if (e.polling || batch && c.lastPoll == e.polls) && c.out.Unsent() < batchLimit {
+	if (e.polling || batch && c.lastPoll == e.polls) && c.out.Unsent() < c.batch {
 		c.hold()
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime/debug"
 )
 
 // Action is what one step of a schedule does.
@@ -176,7 +177,7 @@ func (e *Engine) take(r *request, step *Step) {
 	case Fence:
 		return
 	case CopyStep, CombineStep:
-		e.work(s, step)
+		e.work(r, step)
 		return
 	case SendStep:
 		buf := Buffer{Data: step.A, Type: s.run.signature}
@@ -205,16 +206,37 @@ func (e *Engine) take(r *request, step *Step) {
 	}
 }
 
-func (e *Engine) work(s *Schedule, step *Step) {
-	if len(step.Dst) > maxLockedWork || step.Action == CombineStep && s.UserOp {
-		e.unlock()
-		defer e.lock()
+func (e *Engine) work(r *request, step *Step) {
+	s := r.run.schedule
+	if len(step.Dst) <= maxLockedWork && (step.Action == CopyStep || !s.UserOp) {
+		s.work(step)
+		return
 	}
+	e.unlock()
+	err := s.tryWork(step)
+	e.lock()
+	if err != nil {
+		e.failSchedule(r, Result{Source: ProcNull, Err: err})
+	}
+}
+
+func (s *Schedule) work(step *Step) {
 	if step.Action == CopyStep {
 		copy(step.Dst, step.A)
 	} else {
 		s.Combine(step.Dst, step.A, step.B)
 	}
+}
+
+// tryWork turns a panic of the program's op into an error, since it may be on any goroutine.
+func (s *Schedule) tryWork(step *Step) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the op panicked: %v\n\n%s", cause, debug.Stack())
+		}
+	}()
+	s.work(step)
+	return nil
 }
 
 func (r *request) combines() bool {

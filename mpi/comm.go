@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/coll"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -20,6 +21,7 @@ type Comm struct {
 type group struct {
 	members []btl.Name
 	hosts   []int // a number for each rank, equal for those on one host
+	layout  *coll.Group
 	isWorld bool
 }
 
@@ -41,11 +43,14 @@ func (c *Comm) WithContext(ctx context.Context) *Comm {
 	return &bound
 }
 
-// Close frees c. Operations that have started run on.
+// Close frees c, which may be the nil from Split. Operations that have started run on.
 //
 // On the world it ends this rank's part in the job: unmatched receives are cancelled,
 // all else finishes, and Close returns when every rank has called it.
 func (c *Comm) Close() error {
+	if c == nil {
+		return nil
+	}
 	if c.isWorld {
 		return c.fail("Close", c.world.close())
 	}

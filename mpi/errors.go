@@ -17,7 +17,8 @@ var (
 	ErrPeerLost = pml.ErrPeerLost
 	// ErrRevoked says that some rank has revoked the communicator.
 	ErrRevoked = pml.ErrRevoked
-	// ErrInvalid says that an argument was wrong. Nothing was sent.
+	// ErrInvalid says that an argument was wrong, and nothing was sent, or that the
+	// ranks' calls of a collective differ.
 	ErrInvalid = pml.ErrInvalid
 )
 
@@ -87,6 +88,9 @@ func (c *Comm) explain(k call, result pml.Result) error {
 	}
 	matched := true
 	switch e := k.element; {
+	case k.direction == together:
+		err, matched = explainPiece(e, &result), false
+		k.peer = result.Source
 	case errors.Is(err, ErrTruncate):
 		err = fmt.Errorf("%w: %s came for a buffer of %s", err, e.amount(result.Size), e.amount(result.Stored))
 	case errors.Is(err, ErrTypeMismatch) && result.Size > 0:

@@ -2,9 +2,7 @@ package mpi
 
 import (
 	"fmt"
-	"slices"
 
-	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -40,14 +38,13 @@ func (c *Comm) Shrink() (*Comm, error) {
 	if !a.Voted(c.rank) {
 		return nil, c.fail("Shrink", fmt.Errorf("%w: the other ranks have given this one up", ErrPeerLost))
 	}
-	var members []btl.Name
-	var hosts []int
+	var survivors []int
 	for rank := range c.size {
 		if a.Voted(rank) {
-			members, hosts = append(members, c.members[rank]), append(hosts, c.hosts[rank])
+			survivors = append(survivors, rank)
 		}
 	}
-	return c.world.newComm(a.ID(), slices.Index(members, c.members[c.rank]), members, hosts), nil
+	return c.derive(a.ID(), survivors), nil
 }
 
 func (c *Comm) agree(name string, yes bool) (*pml.Agreement, error) {

@@ -10,6 +10,7 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/coll"
 	"github.com/rankwire/rankwire/internal/wireup"
 )
 
@@ -20,6 +21,7 @@ type world struct {
 	elements    sync.Map // reflect.Type to element, for structs and arrays
 	values      sync.Map // reflect.Type to signature, for encoded values
 	allocations sync.Map // the first *byte to its btl.Segment
+	builders    coll.Pool
 	closed      atomic.Bool
 }
 
@@ -96,6 +98,6 @@ func (c *Comm) Abort(code int) { c.world.Abort(code) }
 func (w *world) newComm(id uint64, rank int, members []btl.Name, hosts []int) *Comm {
 	return &Comm{
 		pml: w.Engine.NewComm(id, rank, members), world: w, rank: rank, size: len(members),
-		group: &group{members: members, hosts: hosts},
+		group: &group{members: members, hosts: hosts, layout: coll.NewGroup(rank, hosts, w.Crowded, w.Settings.Coll)},
 	}
 }

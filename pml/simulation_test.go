@@ -202,7 +202,7 @@ func randomCollective(w *world) func(*member) {
 			if got = make([]byte, n*size); kind == 3 {
 				b.Allgather(got, src[:size])
 			} else {
-				b.Alltoall(got, src)
+				b.Alltoall(got, src, size)
 			}
 		}
 		switch result := m.comm.Run(context.Background(), &b.Schedule); {

@@ -3,8 +3,8 @@ package coll
 import "github.com/rankwire/rankwire/internal/coll/algo"
 
 // Alltoall puts block j of rank i's src in block i of rank j's dst, which may be src.
-func (b *Builder) Alltoall(dst, src []byte) {
-	size := len(src) / b.team.n
+// A block has size bytes.
+func (b *Builder) Alltoall(dst, src []byte, size int) {
 	b.stamp(algo.Alltoall, 0, size, 0)
 	b.run(algo.Alltoall, dst, src, size, 0)
 }

@@ -206,7 +206,7 @@ func (f form) build(b *Builder, room []byte, size, root int) {
 	case "Allgather":
 		b.Allgather(dst[:all], src[:size])
 	case "Alltoall":
-		b.Alltoall(dst[:all], src[:all])
+		b.Alltoall(dst[:all], src[:all], size)
 	}
 }
 

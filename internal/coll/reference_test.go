@@ -181,7 +181,7 @@ func plainForms() []form {
 		}},
 		{"Alltoall", algo.Alltoall, false, false, func(t *trial, b *Builder, rank int, inPlace bool) (_, _ []byte) {
 			dst, src := pair(t.inputs[rank], inPlace)
-			b.Alltoall(dst, src)
+			b.Alltoall(dst, src, t.size)
 			return dst, t.column(rank)
 		}},
 	}

@@ -1,0 +1,92 @@
+package mpi
+
+import (
+	"reflect"
+	"unsafe"
+
+	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/internal/reduce"
+)
+
+// Op is a reduction, which combines the ranks' buffers element by element.
+type Op struct {
+	builtin reduce.Op // plus 1, so that the zero Op is none
+	user    *userOp
+}
+
+type userOp struct {
+	element reflect.Type
+	combine reduce.Func
+}
+
+// The built-in ops. One that does not fit the element's type gives ErrInvalid.
+var (
+	// Sum and Prod are for integers, which wrap around, floats and complex numbers.
+	Sum, Prod = builtin(reduce.Sum), builtin(reduce.Prod)
+	// Min and Max are for integers and floats. As in Go, a NaN wins, and -0 is less than +0.
+	Min, Max = builtin(reduce.Min), builtin(reduce.Max)
+	// LogicalAnd, LogicalOr and LogicalXor are for bools, and for integers, where they yield 0 or 1.
+	LogicalAnd, LogicalOr, LogicalXor = builtin(reduce.LogicalAnd), builtin(reduce.LogicalOr), builtin(reduce.LogicalXor)
+	// BitAnd, BitOr and BitXor are for integers.
+	BitAnd, BitOr, BitXor = builtin(reduce.BitAnd), builtin(reduce.BitOr), builtin(reduce.BitXor)
+	// MinLoc and MaxLoc are for a [Loc]. A tie goes to the lower index.
+	MinLoc, MaxLoc = builtin(reduce.MinLoc), builtin(reduce.MaxLoc)
+)
+
+// Loc is a number and where it was found, such as a rank, for MinLoc and MaxLoc.
+type Loc[T any] struct {
+	Value T
+	Index int
+}
+
+func builtin(op reduce.Op) Op { return Op{builtin: op + 1} }
+
+// OpOf makes an op for elements of type T. f must be associative, and need not commute:
+// a is always from lower ranks than b. It may run on any goroutine, and must not
+// communicate. If it panics, the collective fails.
+func OpOf[T any](f func(a, b T) T) Op {
+	if f == nil {
+		return Op{}
+	}
+	return Op{user: &userOp{reflect.TypeFor[T](), func(dst, a, b []byte) {
+		d := fromBytes[T](dst)
+		x, y := fromBytes[T](a)[:len(d)], fromBytes[T](b)[:len(d)]
+		for i := range d {
+			d[i] = f(x[i], y[i])
+		}
+	}}}
+}
+
+// String returns the name of a built-in op, or the call that made another.
+func (op Op) String() string {
+	switch {
+	case op.user != nil:
+		return "OpOf[" + op.user.element.String() + "]"
+	case op.builtin == 0:
+		return "Op{}"
+	}
+	return (op.builtin - 1).String()
+}
+
+// kernel returns op's code for elements of type t.
+func (op Op) kernel(t reflect.Type) (coll.Op, error) {
+	switch {
+	case op.builtin != 0:
+		combine, err := reduce.For(op.builtin-1, t)
+		if err != nil {
+			return coll.Op{}, invalid("op: %v", err)
+		}
+		return coll.Op{Combine: combine, ID: uint8(op.builtin)}, nil
+	case op.user == nil:
+		return coll.Op{}, invalid("op is the zero Op: use one such as Sum, or OpOf with a function")
+	case op.user.element != t:
+		return coll.Op{}, invalid("op: %v does not apply to %v", op, t)
+	}
+	return coll.Op{Combine: op.user.combine, User: true}, nil
+}
+
+// fromBytes is the reverse of bytesOf, for a T that is not empty. Scratch is aligned for any type.
+func fromBytes[T any](b []byte) []T {
+	var zero T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))/unsafe.Sizeof(zero))
+}

@@ -1,0 +1,172 @@
+package mpi
+
+import (
+	"fmt"
+	"reflect"
+)
+
+// In the value forms, a value without pointers travels as one element, and any other is
+// encoded as for SendValue. A rank that cannot encode its value still takes part, with
+// no bytes, so that the others get an error and do not wait for ever.
+
+// BcastValue returns the root's v on every rank. Its type is any that SendValue takes.
+func BcastValue[T any](c *Comm, v T, root int) (T, error) {
+	p := planFor("BcastValue", root, Op{})
+	var zero T
+	plain, err := valueElement[T](c, &p)
+	if err == nil {
+		err = c.checkRank("root", root)
+	}
+	switch {
+	case err != nil:
+		return zero, c.run(&p, err)
+	case plain:
+		one := []T{v}
+		if err := c.run(&p, planBcast(c, &p, one)); err != nil {
+			return zero, err
+		}
+		return one[0], nil
+	}
+	var own encoded
+	if c.rank == root {
+		own = encodeAll(c, v)
+	}
+	first, length := planCounts(&p), []int64{int64(len(own.data))}
+	c.build(&first, len(bytesOf(length))).Bcast(bytesOf(length), root)
+	if err := c.run(&first, nil); err != nil {
+		return zero, err
+	}
+	data := append(own.data, make([]byte, int(length[0])-len(own.data))...) //nolint:gocritic // only one of the two is not empty
+	c.build(&p, len(data)).Bcast(data, root)
+	switch err := c.run(&p, nil); {
+	case err != nil:
+		return zero, err
+	case own.err != nil:
+		return zero, c.fail(p.name, own.err)
+	case c.rank == root:
+		return v, nil
+	}
+	return decodeFrom[T](c, &p, data, root)
+}
+
+// GatherValues returns every rank's v on the root, in rank order, and nil on the others.
+func GatherValues[T any](c *Comm, v T, root int) ([]T, error) {
+	p := planFor("GatherValues", root, Op{})
+	if err := c.checkRank("root", root); err != nil {
+		return nil, c.run(&p, err)
+	}
+	return gatherValues(c, &p, v)
+}
+
+// AllgatherValues is GatherValues to every rank.
+func AllgatherValues[T any](c *Comm, v T) ([]T, error) {
+	p := planAll("AllgatherValues")
+	return gatherValues(c, &p, v)
+}
+
+func gatherValues[T any](c *Comm, p *plan, v T) ([]T, error) {
+	plain, err := valueElement[T](c, p)
+	if err != nil {
+		return nil, c.run(p, err)
+	}
+	var all []T
+	if p.root == ProcNull || p.root == c.rank {
+		all = make([]T, c.size)
+	}
+	if plain {
+		if p.root == ProcNull {
+			err = planAllgather(c, p, all, []T{v})
+		} else {
+			err = planGather(c, p, all, []T{v})
+		}
+		if err := c.run(p, err); err != nil {
+			return nil, err
+		}
+		return all, nil
+	}
+	own := encodeAll(c, v)
+	data, counts, err := gatherv(c, p, nil, own.data)
+	if err == nil {
+		err = c.fail(p.name, own.err)
+	}
+	for rank := 0; rank < len(all) && err == nil; rank++ {
+		all[rank], err = decodeFrom[T](c, p, data[:counts[rank]], rank)
+		data = data[counts[rank]:]
+	}
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// ScatterValues returns the root's values[i] on rank i. The others' values may be nil.
+func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
+	p := planFor("ScatterValues", root, Op{})
+	var zero T
+	plain, err := valueElement[T](c, &p)
+	if err == nil {
+		err = c.checkRank("root", root)
+	}
+	if c.rank != root {
+		values = nil
+	} else if err == nil && len(values) != c.size {
+		err = invalid("values has %d entries, and must have one for each of %d ranks", len(values), c.size)
+	}
+	switch {
+	case err != nil:
+		return zero, c.run(&p, err)
+	case plain:
+		one := make([]T, 1)
+		if err := c.run(&p, planScatter(c, &p, one, values)); err != nil {
+			return zero, err
+		}
+		return one[0], nil
+	}
+	own := encodeAll(c, values...)
+	switch data, err := scatterv(c, &p, nil, own.data, own.counts); {
+	case err != nil:
+		return zero, err
+	case own.err != nil:
+		return zero, c.fail(p.name, own.err)
+	default:
+		return decodeFrom[T](c, &p, data, root)
+	}
+}
+
+// valueElement finds what a T travels as, and reports whether that is itself.
+func valueElement[T any](c *Comm, p *plan) (plain bool, err error) {
+	if p.element, err = elementOf[T](c.world); err == nil {
+		return true, nil
+	}
+	shape, err := c.world.valueSignature(reflect.TypeFor[T]())
+	p.element = element{shape, 1}
+	return false, err
+}
+
+// encoded is a run of values. If one fails, all are empty.
+type encoded struct {
+	data   []byte
+	counts []int
+	err    error
+}
+
+func encodeAll[T any](c *Comm, values ...T) encoded {
+	all := encoded{counts: make([]int, len(values))}
+	for i, v := range values {
+		b, err := encodeValue(c.world, v)
+		if err != nil {
+			return encoded{counts: make([]int, len(values)), err: err}
+		}
+		all.data, all.counts[i] = append(all.data, b.Data...), len(b.Data)
+	}
+	return all
+}
+
+func decodeFrom[T any](c *Comm, p *plan, data []byte, rank int) (v T, err error) {
+	if len(data) == 0 {
+		err = invalid("rank %d could not encode its value", rank)
+	} else if v, err = decodeValue[T](data); err != nil {
+		err = fmt.Errorf("from rank %d: %w", rank, err)
+	}
+	return v, c.fail(p.name, err)
+}

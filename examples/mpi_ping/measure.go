@@ -52,16 +52,5 @@ func (b *bench) batch(t test, steps int) (time.Duration, error) {
 			return 0, err
 		}
 	}
-	return slowest(b.world, time.Since(start))
-}
-
-func slowest(world *mpi.Comm, own time.Duration) (time.Duration, error) {
-	n, out, in := world.Size(), []time.Duration{own}, []time.Duration{0}
-	for step := 1; step < n; step *= 2 {
-		if _, err := mpi.Sendrecv(world, out, (world.Rank()+step)%n, 1, in, (world.Rank()+n-step)%n, 1); err != nil {
-			return 0, err
-		}
-		out[0] = max(out[0], in[0])
-	}
-	return out[0], nil
+	return mpi.AllreduceValue(b.world, time.Since(start), mpi.Max)
 }

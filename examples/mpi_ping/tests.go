@@ -22,16 +22,22 @@ func tests() []test {
 		{"latency", (*bench).latency, 2},
 		{"touch", (*bench).touch, 2},
 		{"stream", (*bench).stream, window},
+		{"barrier", (*bench).barrier, 1},
+		{"allreduce", (*bench).allreduce, 1},
+		{"alltoall", (*bench).alltoall, 1},
+		{"bcast", (*bench).bcast, 1},
 	}
 }
 
 // bench is one rank's state while one size is measured.
 type bench struct {
-	world    *mpi.Comm
-	size     int
-	out, in  []byte // size bytes for each rank
-	requests [window]mpi.Request
-	sum      byte
+	world       *mpi.Comm
+	size        int
+	out, in     []byte // size bytes for each rank
+	requests    [window]mpi.Request
+	sum         byte
+	root        int       // of the next broadcast
+	terms, sums []float64 // of allreduce
 
 	verify         bool
 	sent, received uint64

@@ -4,7 +4,6 @@ import (
 	"crypto/hmac"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"time"
 
@@ -70,7 +69,7 @@ func (m *module) dial(peer btl.Name, to address) {
 }
 
 func (m *module) dialOnce(peer btl.Name, to address) error {
-	socket, err := net.DialUnix(socketKind, nil, to.socket())
+	socket, err := dialSocket(to.socket())
 	if err != nil {
 		return err
 	}
@@ -102,12 +101,9 @@ func (m *module) dialOnce(peer btl.Name, to address) error {
 
 func (m *module) acceptAll() {
 	for {
-		socket, err := m.listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
+		socket, err := m.listener.accept()
 		if err != nil {
-			// Most likely out of descriptors. Closing fails the diallers, who would otherwise wait for ever.
+			// Closed, or most likely out of descriptors. Closing fails the diallers, who would otherwise wait for ever.
 			m.listener.Close()
 			return
 		}
@@ -116,7 +112,7 @@ func (m *module) acceptAll() {
 }
 
 // accept has nobody to tell of a failure but the dialler, who reports it.
-func (m *module) accept(socket *net.UnixConn) {
+func (m *module) accept(socket *socket) {
 	h, err := m.newHandshake(socket)
 	defer h.finish()
 	if err != nil {
@@ -157,7 +153,7 @@ func (m *module) unlink(ep *endpoint, why error) {
 // handshake is one socket on its way to being an endpoint.
 type handshake struct {
 	m      *module
-	socket *net.UnixConn
+	socket *socket
 	pid    int
 	bit    uint32
 	theirs greeting
@@ -166,7 +162,7 @@ type handshake struct {
 }
 
 // newHandshake returns a handshake that needs finishing, even with an error.
-func (m *module) newHandshake(socket *net.UnixConn) (*handshake, error) {
+func (m *module) newHandshake(socket *socket) (*handshake, error) {
 	m.mu.Lock()
 	h := &handshake{m: m, socket: socket, bit: m.nextBit % newsGroups}
 	m.nextBit++
@@ -213,13 +209,12 @@ func (h *handshake) send(peer btl.Name, instance [16]byte, v verdict, fds ...int
 		g.Proof = g.proof(m.cfg.Secret(peer.Job), instance)
 		rights = unix.UnixRights(fds...)
 	}
-	_, _, err := h.socket.WriteMsgUnix(encode(g), rights, nil)
-	return err
+	return h.socket.send(encode(g), rights)
 }
 
 func (h *handshake) receive(wantFDs int) error {
 	body, rights := make([]byte, 256), make([]byte, unix.CmsgSpace(4*wantFDs))
-	n, rightsLen, _, _, err := h.socket.ReadMsgUnix(body, rights)
+	n, rightsLen, err := h.socket.receive(body, rights)
 	if err != nil {
 		return err
 	}

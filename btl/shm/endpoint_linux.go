@@ -3,7 +3,6 @@ package shm
 import (
 	"encoding/binary"
 	"fmt"
-	"net"
 
 	"github.com/rankwire/rankwire/btl"
 	"golang.org/x/sys/unix"
@@ -35,7 +34,7 @@ type endpoint struct {
 	peer     btl.Name
 	instance [16]byte
 	pid      int
-	socket   *net.UnixConn
+	socket   *socket
 	mappings [2][]byte
 
 	views     map[lasting][]byte // of the peer's lasting segments; nil where mapping failed

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"math/bits"
-	"net"
 	"os"
 	"slices"
 	"sync"
@@ -34,7 +33,7 @@ type module struct {
 	mailboxPage           []byte
 	mailbox               *mailbox
 	doorbell              *os.File
-	listener              *net.UnixListener
+	listener              *socket
 
 	// Only the engine's calls touch these.
 	groups  [newsGroups][]*endpoint // every announced endpoint, by its bit in the mailbox
@@ -53,7 +52,7 @@ type module struct {
 	events   []event
 	dialling map[btl.Name]bool
 	linked   map[btl.Name]*endpoint
-	sockets  map[*net.UnixConn]bool
+	sockets  map[*socket]bool
 	nextBit  uint32
 }
 
@@ -71,7 +70,7 @@ func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 		cfg: cfg, opt: opt, geometry: chooseGeometry(opt.LocalRanks),
 		address:   address{Version: version, Host: hostID()},
 		mailboxFD: -1, closing: make(chan struct{}),
-		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*net.UnixConn]bool{},
+		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*socket]bool{},
 	}
 	m.kept.Store(new([]lasting))
 	rand.Read(m.address.Instance[:])
@@ -100,7 +99,7 @@ func (m *module) open() (err error) {
 		return fmt.Errorf("eventfd: %w", err)
 	}
 	m.doorbell = os.NewFile(uintptr(m.doorbellFD), "doorbell")
-	m.listener, err = net.ListenUnix(socketKind, m.address.socket())
+	m.listener, err = listenSocket(m.address.socket())
 	return err
 }
 

@@ -6,18 +6,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 
 	"github.com/rankwire/rankwire/btl"
 )
 
-const (
-	// version covers the address, the greeting and the layout of shared memory.
-	// It is the first byte of both messages in every version.
-	version    = 1
-	socketKind = "unixpacket"
-)
+// version covers the address, the greeting and the layout of shared memory.
+// It is the first byte of both messages in every version.
+const version = 1
 
 type address struct {
 	Version  uint8
@@ -26,9 +22,7 @@ type address struct {
 }
 
 // socket is in the abstract namespace: it has no file, and goes with the process.
-func (a address) socket() *net.UnixAddr {
-	return &net.UnixAddr{Net: socketKind, Name: fmt.Sprintf("@rankwire-%x", a.Instance)}
-}
+func (a address) socket() string { return fmt.Sprintf("@rankwire-%x", a.Instance) }
 
 // hostID is equal where abstract sockets reach: one kernel, one network namespace.
 // Without /proc all hosts look alike, and the dial itself finds out.

@@ -5,7 +5,6 @@ package netif
 import (
 	"crypto/sha256"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"strconv"
@@ -54,35 +53,11 @@ func Discover(include, exclude []string) (*Host, error) {
 	return &Host{Place: place(), All: all, Chosen: chosen, Source: routeSource}, nil
 }
 
-func addresses() ([]Addr, error) {
-	interfaces, err := net.Interfaces()
-	if err != nil {
-		return nil, err
-	}
-	var all []Addr
-	for _, ifc := range interfaces {
-		if ifc.Flags&net.FlagUp == 0 {
-			continue
-		}
-		addrs, err := ifc.Addrs()
-		if err != nil {
-			return nil, err
-		}
-		for _, a := range addrs {
-			// Link-local addresses are left out: the same one can be on every link.
-			if p, err := netip.ParsePrefix(a.String()); err == nil && (p.Addr().IsLoopback() || p.Addr().IsGlobalUnicast()) {
-				all = append(all, Addr{Name: ifc.Name, Interface: uint32(ifc.Index), Prefix: p, Bandwidth: bandwidth(ifc)})
-			}
-		}
-	}
-	return all, nil
-}
-
-func bandwidth(ifc net.Interface) int64 {
-	if ifc.Flags&net.FlagLoopback != 0 {
+func bandwidth(name string, loopback bool) int64 {
+	if loopback {
 		return loopbackBandwidth
 	}
-	text, _ := os.ReadFile("/sys/class/net/" + ifc.Name + "/speed")
+	text, _ := os.ReadFile("/sys/class/net/" + name + "/speed")
 	if speed, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32); err == nil && speed > 0 {
 		return speed * megabit
 	}
@@ -95,14 +70,4 @@ func place() wire.Place {
 	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
 	sum := sha256.Sum256(append(boot, namespace...))
 	return wire.Place(sum[:])
-}
-
-// routeSource connects a UDP socket, which consults the routes and sends nothing.
-func routeSource(to netip.AddrPort) (netip.Addr, error) {
-	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to))
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	defer conn.Close()
-	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
 }

@@ -9,6 +9,8 @@ import "github.com/rankwire/rankwire/btl"
 type Call interface {
 	// String names the function and its place in the program.
 	String() string
+	// Started tells of a send that this call has started, other than a step.
+	Started(Operation)
 	// Ended tells of a send or receive that this call started, and that has succeeded.
 	Ended(Operation)
 	// Delivered tells of a received message that the program learns of through this
@@ -101,6 +103,9 @@ func (e *Engine) observeBegin(r *request) {
 	r.note = &note{origin: origin, collector: origin}
 	if e.cfg.Strict {
 		r.auditBegin()
+	}
+	if r.role == sending && r.parent == nil {
+		origin.Started(e.describe(r))
 	}
 }
 

@@ -56,6 +56,9 @@ func (e *Engine) OnComplete(h Handle, f func(Result)) {
 	}
 	r.watching().callback = f
 	if r.state == ended {
+		if r.note != nil && r.carriedMessage() {
+			e.observeDelivery(r)
+		}
 		e.callBack(f, r.result)
 	} else if r.state.active() {
 		e.watchOver(r)

@@ -83,6 +83,7 @@ func (c *commandLine) flags() []flag {
 func (c *commandLine) usage() string {
 	var b strings.Builder
 	b.WriteString(`Usage: rankrun [flags] PROGRAM [ARGS...] [: [flags] PROGRAM [ARGS...]]...
+       rankrun info [flags]    list the transports and the settings
 
 Starts the ranks of an MPI job. PROGRAM is an executable, or a Go package
 folder or file, which is built once. Every flag takes one dash or two.

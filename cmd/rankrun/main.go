@@ -1,6 +1,7 @@
 // Command rankrun starts the ranks of an MPI job, on this host or on many.
 //
 //	rankrun [flags] PROGRAM [ARGS...] [: [flags] PROGRAM [ARGS...]]...
+//	rankrun info [flags]
 //
 // Run rankrun --help for the flags.
 package main
@@ -30,16 +31,21 @@ func main() {
 	case c.help:
 		fmt.Print(c.usage())
 	case c.version:
-		fmt.Printf("rankrun (Rankwire) %s, %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		fmt.Println(banner())
+	case c.info:
+		if err := printInfo(os.Stdout, append(os.Environ(), c.spec.Env...)); err != nil {
+			fmt.Fprintln(os.Stderr, "rankrun:", err)
+			os.Exit(exitUsage)
+		}
 	default:
 		os.Exit(launch(&c.spec))
 	}
 }
 
-func version() string {
+func banner() string {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		info = &debug.BuildInfo{}
 	}
-	return cmp.Or(info.Main.Version, "(devel)")
+	return fmt.Sprintf("rankrun (Rankwire) %s, %s %s/%s", cmp.Or(info.Main.Version, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

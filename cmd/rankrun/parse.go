@@ -14,9 +14,9 @@ import (
 // commandLine is the result of parsing. Package flag cannot do the work: mpirun's flags
 // take up to two values, and start again after each colon.
 type commandLine struct {
-	spec          job.Spec
-	help, version bool
-	warnings      []string
+	spec                job.Spec
+	help, version, info bool
+	warnings            []string
 
 	environ []string
 	program job.Program // the one being read
@@ -26,6 +26,9 @@ type commandLine struct {
 
 func parse(args, environ []string) (*commandLine, error) {
 	c := &commandLine{environ: environ}
+	if len(args) > 0 && args[0] == "info" {
+		return c, c.parseInfo(args[1:])
+	}
 	for {
 		rest, err := c.parseFlags(args)
 		if err != nil || c.help || c.version {
@@ -42,6 +45,22 @@ func parse(args, environ []string) (*commandLine, error) {
 			return c, c.check()
 		}
 		args = rest[end+1:]
+	}
+}
+
+func (c *commandLine) parseInfo(args []string) error {
+	c.info = true
+	rest, err := c.parseFlags(args)
+	if err == nil && len(rest) > 0 && !c.help && !c.version {
+		return fmt.Errorf("info takes only flags, and not %.80q; to run a program called info, put a flag such as -n before it", rest[0])
+	}
+	c.warnOfTypos(slices.Concat(c.environ, c.spec.Env))
+	return err
+}
+
+func (c *commandLine) warnOfTypos(env []string) {
+	for _, name := range settings.Unknown(env) {
+		c.warn("%s is not a setting, and has no effect", name)
 	}
 }
 
@@ -106,9 +125,7 @@ func (c *commandLine) check() error {
 	}
 	for _, p := range c.spec.Programs {
 		env := slices.Concat(c.environ, c.spec.Env, p.Env)
-		for _, name := range settings.Unknown(env) {
-			c.warn("%s is not a setting, and has no effect", name)
-		}
+		c.warnOfTypos(env)
 		s, err := settings.Load(func(name string) string { return job.Getenv(env, name) })
 		if err != nil {
 			return err

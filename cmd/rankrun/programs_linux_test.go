@@ -3,9 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/rankwire/rankwire/mpi"
 )
@@ -21,7 +24,10 @@ func mpiMain(name string, args []string) {
 
 func programs(args []string) map[string]func(*mpi.Comm) error {
 	return map[string]func(*mpi.Comm) error{
-		"survive": func(world *mpi.Comm) error { return survive(world, must(strconv.Atoi(args[0])), args[1]) },
+		"survive":  func(world *mpi.Comm) error { return survive(world, must(strconv.Atoi(args[0])), args[1]) },
+		"deadlock": deadlock, "near": near, "flood": flood, "late": late, "idle": idle, "absent": absent,
+		"swap": swap, "scribble": scribble, "forget": forget, "unheard": unheard, "computing": computing,
+		"traffic": traffic, "chatter": chatter,
 	}
 }
 
@@ -57,4 +63,135 @@ func survive(world *mpi.Comm, victim int, how string) error {
 		return err
 	}
 	return rest.Barrier()
+}
+
+func deadlock(world *mpi.Comm) error {
+	_, err := mpi.Recv[int](world, nil, (world.Rank()+1)%world.Size(), 7) // deadlock
+	return err
+}
+
+func near(world *mpi.Comm) error {
+	if world.Rank() == 0 {
+		check(mpi.Send(world, []int64{1, 2}, 1, 8))
+		return deadlock(world)
+	}
+	_, err := mpi.Recv(world, make([]int64, 2), 0, 9) // near
+	return err
+}
+
+func flood(world *mpi.Comm) error {
+	for world.Rank() == 0 {
+		check(mpi.Send(world, make([]byte, 1024), 1, 3)) // flood
+	}
+	return world.Barrier() // flooded
+}
+
+// late waits until one of its goroutines has read all of standard input.
+func late(world *mpi.Comm) error {
+	if world.Rank() == 0 {
+		go func() {
+			must(io.Copy(io.Discard, os.Stdin))
+			for rank := range world.Size() {
+				check(mpi.Send[int](world, nil, world.Size()-1-rank, 1))
+			}
+		}()
+	}
+	r := mpi.Irecv[int](world, nil, mpi.AnySource, mpi.AnyTag)
+	_, err := r.Wait() // late
+	return err
+}
+
+// idle has rank 0 outside MPI until standard input ends.
+func idle(world *mpi.Comm) error {
+	if world.Rank() == 0 {
+		fmt.Println("ready")
+		must(io.Copy(io.Discard, os.Stdin))
+	}
+	return world.Barrier() // idle
+}
+
+func absent(world *mpi.Comm) error {
+	if world.Rank() == 2 {
+		return deadlock(world)
+	}
+	return world.Barrier() // absent
+}
+
+// swap relies on buffering.
+func swap(world *mpi.Comm) error {
+	check(mpi.Send(world, []int32{1}, 1-world.Rank(), 4)) // swap
+	_, err := mpi.Recv(world, []int32{0}, 1-world.Rank(), 4)
+	return err
+}
+
+func scribble(world *mpi.Comm) error {
+	buf := []int64{1}
+	if world.Rank() == 1 {
+		check(world.Barrier())
+		must(mpi.Recv(world, buf, 0, 5))
+		return nil
+	}
+	r := mpi.Isend(world, buf, 1, 5) // scribble
+	buf[0]++
+	check(world.Barrier())
+	must(r.Wait())
+	return nil
+}
+
+func forget(world *mpi.Comm) error {
+	if world.Rank() == 1 {
+		mpi.Irecv(world, []int64{0}, 0, 6) // forget
+	}
+	return nil
+}
+
+func unheard(world *mpi.Comm) error {
+	if world.Rank() == 0 {
+		_ = mpi.Send(world, []int64{0}, 1, 6) // unheard
+	}
+	return nil
+}
+
+// computing has one goroutine wait for several stall times, while another works.
+func computing(world *mpi.Comm) error {
+	go func() {
+		for start := time.Now(); time.Since(start) < time.Second; { //nolint:revive // the loop is the work
+		}
+		check(mpi.Send[int](world, nil, 0, 0))
+	}()
+	_, err := mpi.Recv[int](world, nil, 0, 0)
+	return err
+}
+
+// traffic sends rank 1 three small messages and a large one, which it takes in four ways.
+func traffic(world *mpi.Comm) error {
+	small, large := make([]byte, 10), make([]byte, 1<<20)
+	if world.Rank() == 0 {
+		for tag := range 3 {
+			check(mpi.Send(world, small, 1, tag)) // small
+		}
+		return mpi.WaitAll(mpi.Isend(world, large, 1, 3))
+	}
+	must(mpi.Recv(world, large, mpi.AnySource, 3))
+	must(mpi.Irecv(world, small, 0, 2).Wait())
+	must(mpi.Recv(world, small, 0, 1))
+	done, r := make(chan error), mpi.Irecv(world, small, 0, 0)
+	r.OnComplete(func(_ mpi.Status, err error) { done <- err })
+	return errors.Join(<-done, mpi.WaitAll(r))
+}
+
+const chatterers, chats = 4, 500
+
+// chatter has calls overlap, and sends more than a rank holds of its trace.
+func chatter(world *mpi.Comm) error {
+	var all sync.WaitGroup
+	for tag := range chatterers {
+		all.Go(func() {
+			for range chats {
+				must(mpi.Sendrecv(world, []int{1}, 1-world.Rank(), tag, []int{0}, 1-world.Rank(), tag))
+			}
+		})
+	}
+	all.Wait()
+	return nil
 }

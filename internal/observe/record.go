@@ -100,6 +100,14 @@ func (c *call) close(now time.Time, idle bool) {
 	}
 }
 
+func (c *call) Started(op pml.Operation) {
+	if c.o.tracing() {
+		c.o.record.mu.Lock()
+		defer c.o.record.mu.Unlock()
+		c.mention(op)
+	}
+}
+
 func (c *call) Ended(op pml.Operation) {
 	o := c.o
 	o.record.mu.Lock()
@@ -112,7 +120,6 @@ func (c *call) Ended(op pml.Operation) {
 		o.totals.Traffic[path] = o.totals.Traffic[path].Plus(tether.Traffic{Messages: 1, Bytes: op.Size})
 	}
 	if op.Kind == pml.Sending && !op.Step && o.tracing() {
-		c.mention(op)
 		o.trace(tether.Event{Kind: tether.Sent, Track: c.track, Time: c.begin + apart, Arrow: arrow(o.self, op.Peer, op.Serial)})
 	}
 }
@@ -187,7 +194,7 @@ func (o *Observer) Flush() {
 	for _, c := range o.tracks {
 		if c != nil && !c.begun {
 			c.begun = true
-			o.trace(tether.Event{Kind: tether.Begin, Track: c.track, Time: c.begin, Site: c.site})
+			o.trace(tether.Event{Kind: tether.Begin, Track: c.track, Time: c.begin, Site: c.site, Detail: c.detail})
 		}
 	}
 	o.sendEvents()

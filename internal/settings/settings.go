@@ -65,7 +65,7 @@ func identity() []string { return []string{"RANK", "SIZE", "LOCAL_RANK", "LOCAL_
 // Load reads the settings through getenv. An empty variable counts as unset.
 func Load(getenv func(string) string) (Settings, error) {
 	s := Settings{ShmRDMA: true, Rendezvous: "auto", UnexpectedBudget: 64 << 20, Spin: 200 * time.Microsecond}
-	s.Stall = unset
+	s.Keepalive, s.Stall = 2*time.Minute, unset
 	for _, v := range s.variables() {
 		text := strings.TrimSpace(getenv(prefix + v.name))
 		if text == "" {

@@ -3,7 +3,6 @@ package mpi
 import (
 	"errors"
 	"math"
-	"unsafe"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/segment"
@@ -26,7 +25,7 @@ func Alloc[T any](c *Comm, n int) ([]T, error) {
 		return nil, c.fail("Alloc", err)
 	}
 	c.world.allocations.Store(&s.Data[0], s)
-	return elementsOf[T](s.Data, n), nil
+	return fromBytes[T](s.Data), nil
 }
 
 // Free releases memory from Alloc, given any slice that starts where it does. It is an
@@ -67,9 +66,4 @@ func (w *world) newSegment(size int) (btl.Segment, segment.Ref, error) {
 		return s, ref, errors.Join(err, segment.Release(s))
 	}
 	return s, ref, nil
-}
-
-// elementsOf needs memory that is aligned for T and holds n of them.
-func elementsOf[T any](memory []byte, n int) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(memory))), n)
 }

@@ -7,6 +7,21 @@ import "slices"
 // or else the next one that would wait, and names the rank as the source. Later ones
 // wait for the survivors, unless there are none.
 
+// Lost returns why nothing more will come from a rank, or from some rank that has died, or else nil.
+func (c *Comm) Lost(rank int) error {
+	c.e.lock()
+	defer c.e.unlock()
+	if uint(rank) < uint(len(c.members)) {
+		return c.peer(rank).err
+	}
+	for _, p := range c.e.dead {
+		if slices.Contains(c.members, p.name) {
+			return p.err
+		}
+	}
+	return nil
+}
+
 // failWildcards runs when p has died, or has left in good order.
 func (e *Engine) failWildcards(p *peer, died bool) {
 	if len(e.dead) == 0 {

@@ -35,6 +35,12 @@ func (r *Rank) transports() []transport {
 	}
 }
 
+// SharesMemory reports whether the settings let ranks of one host map each other's memory.
+func (r *Rank) SharesMemory() bool {
+	asked := r.Settings.BTL
+	return len(asked) == 0 || slices.Contains(asked, "shm") || slices.Equal(asked, []string{"self"})
+}
+
 func (r *Rank) openModules() error {
 	asked := r.Settings.BTL
 	chosen := slices.DeleteFunc(r.transports(), func(t transport) bool {

@@ -1,0 +1,19 @@
+package mpi
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func FuzzOrder(f *testing.F) {
+	for v := range flush + 1 {
+		f.Add(append((&order{verb: v, op: Sum, at: 8, size: 8}).appendHeader(nil, 1), make([]byte, 8)...))
+	}
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if o, _, ok := readOrder(b, 8, 64); ok {
+			require.NotPanics(t, func() { _ = make([]byte, 64)[o.at:][:o.size] })
+			require.Zero(t, o.at%8)
+		}
+	})
+}

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Simulates 2,000 seeds and 4,096 ranks. Then it plants faults, which the simulation must find.
+set -euo pipefail
+GOGC=400 go test -count=1 ./pml -run 'TestSimulation$|TestManyRanks' -seeds 2000 -ranks 4096
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# plant WHAT FILE SED-SCRIPT: compiles the tests with an edited copy of FILE.
+plant() {
+  sed "$3" "$2" >"$work/planted.go"
+  if cmp -s "$2" "$work/planted.go"; then
+    echo "cannot plant \"$1\": $2 has changed" >&2
+    return 1
+  fi
+  printf '{"Replace": {"%s": "%s"}}' "$2" "$work/planted.go" >"$work/overlay.json"
+  go test -c -overlay "$work/overlay.json" -o "$work/pml.test" ./pml
+  if "$work/pml.test" -test.run 'TestSimulation$' -seeds 2000 >"$work/log"; then
+    echo "the simulation missed \"$1\"" >&2
+    return 1
+  fi
+  echo "found \"$1\" at $(grep -o -- '-seed [0-9]*' "$work/log")"
+}
+
+plant "only half of the kept frames are sent again" pml/replay.go 's/p.unsent, p.unsentEnd = p.copies.len(), /p.unsent, p.unsentEnd = p.copies.len()\/2, /'
+plant "a sender lets go of its buffer before the last ask" pml/rendezvous.go 's/r.parts == 0 && r.lastAsked/r.parts == 0/'
+plant "a rank keeps its own verdict" pml/agree.go 's/copy(own, heard)/own[0] = verdict/'

@@ -145,8 +145,4 @@ func bufferOf[T any](s []T, e element) pml.Buffer {
 	return pml.Buffer{Data: bytesOf(s), Type: uint32(e.signature), Elem: e.size}
 }
 
-// overlap reports whether two slices share a byte.
-func overlap(a, b []byte) bool {
-	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
-	return len(a) > 0 && len(b) > 0 && x < y+uintptr(len(b)) && y < x+uintptr(len(a))
-}
+func overlap(a, b []byte) bool { return pml.Overlap(a, b) }

@@ -215,6 +215,9 @@ func (e *Engine) onData(p *peer, receiver Handle, offset uint64, part []byte) bo
 	if r == nil || len(part) > r.left || !within(offset, uint64(len(part)), r.result.Stored) {
 		return false
 	}
+	if end := int(offset) + len(part); r.combines() && (offset%fragmentAlign != 0 || end%fragmentAlign != 0 && end != r.result.Stored) {
+		return false
+	}
 	r.store(part, int(offset))
 	e.stored(r, len(part))
 	return true

@@ -1,3 +1,5 @@
+//go:build !ucx || !cgo || !linux
+
 package ucx
 
 import (

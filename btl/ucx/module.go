@@ -1,0 +1,200 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/internal/fifo"
+)
+
+// traits are what a module takes from its surroundings.
+type traits struct {
+	host      uint64
+	device    bool          // the host has an RDMA device
+	dialTime  time.Duration // how long a peer may take to answer a hello
+	closeTime time.Duration // and a bye
+}
+
+func localTraits() traits {
+	return traits{host: hostID(), device: HasDevice(), dialTime: 30 * time.Second, closeTime: 5 * time.Second}
+}
+
+type module struct {
+	traits
+	*memory
+	cfg     btl.Config
+	worker  *ucp.Worker
+	watcher *watcher
+	address address
+	sink    btl.Sink
+	closing bool
+	polls   uint64
+
+	links    map[uint64]*link // by the peer's instance
+	failing  []*link          // failed, and not yet disconnected
+	lanes    map[uint32]*lane
+	byName   map[btl.Name]*lane
+	latest   *lane   // the last to receive, which spares a look-up
+	holding  []*lane // may have frames that wait for a Poll
+	pending  map[uint64]pending
+	lastID   uint64
+	pieces   []piece             // scratch
+	deferred *fifo.Queue[func()] // from other goroutines, for Poll to run
+}
+
+// Open loads UCX and starts the module.
+func Open(cfg btl.Config, opt Options) (btl.Module, error) {
+	m, err := open(cfg, opt, localTraits())
+	if err != nil {
+		return nil, fmt.Errorf("ucx: %w", err)
+	}
+	return m, nil
+}
+
+func open(cfg btl.Config, opt Options, t traits) (*module, error) {
+	worker, err := ucp.Open(opt.Library)
+	if err != nil {
+		return nil, err
+	}
+	m := &module{
+		traits: t, cfg: cfg, worker: worker, memory: newMemory(worker, t.device),
+		address: address{host: t.host, instance: rand.Uint64(), worker: worker.Address()},
+		links:   map[uint64]*link{}, lanes: map[uint32]*lane{}, byName: map[btl.Name]*lane{},
+		pending: map[uint64]pending{}, deferred: fifo.New[func()](),
+	}
+	if n := len(m.Address()); n > maxAddress {
+		err = fmt.Errorf("the address takes %d bytes, and the most is %d: name fewer devices in UCX_NET_DEVICES", n, maxAddress)
+	} else {
+		m.watcher, err = newWatcher(worker.EventFD(), m.address.instance, cfg.Wake, m.peerEnded)
+	}
+	if err != nil {
+		worker.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *module) Name() string { return "ucx" }
+
+func (m *module) Address() []byte { return m.address.encode() }
+
+// later has Poll run f. Any goroutine may call it.
+func (m *module) later(f func()) {
+	m.deferred.Put(f)
+	m.cfg.Wake()
+}
+
+func (m *module) hasDeferred() bool { return len(m.deferred.Ready()) > 0 }
+
+func (m *module) Poll(sink btl.Sink) bool {
+	m.sink = sink
+	m.polls++
+	worked := m.sendHeld()
+	if m.hasDeferred() {
+		<-m.deferred.Ready()
+		for _, f := range m.deferred.Take() {
+			f()
+		}
+		worked = true
+	}
+	if m.progress() || len(m.failing) > 0 {
+		m.disconnectFailed()
+		m.sendHeld()
+		worked = true
+	}
+	if worked {
+		m.watcher.ring() // if it is armed, the event that it waits for may be gone
+	}
+	return worked
+}
+
+func (m *module) progress() bool {
+	if !m.worker.Poll() {
+		return false
+	}
+	for e := (ucp.Event{}); m.worker.Next(&e); {
+		switch e.Kind {
+		case ucp.Message:
+			m.arrive(e.Data)
+		case ucp.Done:
+			m.done(e.ID, e.Err)
+		case ucp.Broken:
+			m.broken(ucp.Endpoint(e.ID), e.Err)
+		}
+	}
+	return true
+}
+
+func (m *module) sendHeld() bool {
+	if len(m.holding) == 0 {
+		return false
+	}
+	for _, l := range m.holding {
+		l.holding = false
+		l.send()
+	}
+	m.holding = m.holding[:0]
+	return true
+}
+
+// Arm treats both alerts alike: UCX cannot tell one message from another.
+func (m *module) Arm(btl.Alert) bool {
+	return len(m.holding) == 0 && len(m.failing) == 0 && !m.hasDeferred() && m.worker.Arm() && m.watcher.arm()
+}
+
+func (m *module) Disarm() { m.watcher.disarm() }
+
+// flushTime bounds the wait for the last answers to leave. A peer that misses one
+// has all its frames already.
+const flushTime = 250 * time.Millisecond
+
+func (m *module) Close() error {
+	if m.closing {
+		return nil
+	}
+	m.closing = true
+	for _, l := range m.lanes {
+		if l.handler == nil {
+			l.forget()
+		} else {
+			l.Close()
+		}
+	}
+	m.pollUntil(m.closeTime, func() bool { return len(m.lanes) == 0 })
+	for _, k := range m.links {
+		if k.err == nil {
+			m.worker.Flush(k.ep, m.track(pending{purpose: flushing, link: k, parts: 1}))
+		}
+	}
+	idle := func() bool { return len(m.pending) == 0 && len(m.failing) == 0 }
+	m.pollUntil(flushTime, idle)
+	for _, k := range m.links {
+		k.fail(btl.ErrClosed)
+	}
+	m.pollUntil(m.closeTime, idle)
+
+	m.watcher.close()
+	m.memory.close()
+	m.worker.Close()
+	for _, p := range m.pending {
+		p.link.bury() // UCX never let go of it, but is gone now
+	}
+	return nil
+}
+
+func (m *module) pollUntil(patience time.Duration, done func() bool) {
+	for start := time.Now(); !done(); {
+		worked := m.Poll(m.sink)
+		switch waited := time.Since(start); {
+		case waited > patience:
+			return
+		case !worked:
+			time.Sleep(min(waited/8, time.Millisecond))
+		}
+	}
+}

@@ -79,7 +79,10 @@ func (m *module) disconnectFailed() {
 		return
 	}
 	// What a peer sent before it died comes first.
-	for i := 0; i < maxDrain && m.progress(); i++ {
+	for range maxDrain {
+		if !m.progress() {
+			break
+		}
 	}
 	for _, k := range m.failing {
 		m.watcher.unfollow(k.lifeline)

@@ -35,7 +35,7 @@ type memory struct {
 	open      map[ucp.Region]struct{}
 	scratch   []byte
 
-	keeping sync.RWMutex // read-held by each Keep, for close to wait on
+	keeping sync.RWMutex // read-held by each Keep, for unmapAll to wait on
 	closed  bool
 	mu      sync.Mutex
 	kept    []chunk // by address
@@ -178,7 +178,7 @@ func (m *memory) Forget(s btl.Segment) {
 	m.kept = slices.Delete(m.kept, from, to)
 }
 
-func (m *memory) close() {
+func (m *memory) unmapAll() {
 	m.keeping.Lock()
 	defer m.keeping.Unlock()
 	m.mu.Lock()

@@ -179,7 +179,7 @@ func (m *module) Close() error {
 	m.pollUntil(m.closeTime, idle)
 
 	m.watcher.close()
-	m.memory.close()
+	m.unmapAll()
 	m.worker.Close()
 	for _, p := range m.pending {
 		p.link.bury() // UCX never let go of it, but is gone now

@@ -3,6 +3,7 @@ package wireup
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/rankwire/rankwire/btl/cci"
 	"github.com/rankwire/rankwire/btl/self"
 	"github.com/rankwire/rankwire/btl/shm"
+	"github.com/rankwire/rankwire/btl/ucx"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -29,6 +31,9 @@ func (r *Rank) transports() []transport {
 	return []transport{
 		{"shm", false, local > 1 && r.Hub == nil, func(cfg btl.Config) (btl.Module, error) {
 			return shm.Open(cfg, shm.Options{EagerLimit: s.ShmEagerLimit, NoRDMA: !s.ShmRDMA, LocalRanks: local, Launcher: r.launcherPID()})
+		}},
+		{"ucx", true, remote && ucx.HasDevice(), func(cfg btl.Config) (btl.Module, error) {
+			return ucx.Open(cfg, ucx.Options{Library: s.UCXLibrary})
 		}},
 		{"cci-tcp", true, remote, func(cfg btl.Config) (btl.Module, error) { return cci.OpenTCP(cfg, network) }},
 		{"cci-sock", true, false, func(cfg btl.Config) (btl.Module, error) { return cci.OpenSock(cfg, network) }},
@@ -67,10 +72,14 @@ func (r *Rank) moduleConfig() btl.Config {
 func (r *Rank) open(chosen []transport) error {
 	for _, t := range chosen {
 		m, err := t.open(r.moduleConfig())
-		if err != nil {
+		switch {
+		case err == nil:
+			r.add(m)
+		case t.name != "ucx" || len(r.Settings.BTL) > 0:
 			return err
+		case slices.Index(r.Hosts, r.Hosts[r.Self.Rank]) == int(r.Self.Rank): // one warning a host
+			fmt.Fprintf(os.Stderr, "rankwire: rank %d: this host has an RDMA device, but uses TCP: %v\n", r.Self.Rank, err)
 		}
-		r.add(m)
 	}
 	return nil
 }

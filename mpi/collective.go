@@ -15,7 +15,7 @@ func (c *Comm) Barrier() error {
 func (c *Comm) Ibarrier() Request {
 	p := planAll("Ibarrier")
 	c.build(&p, 0).Barrier()
-	return c.start(&p, nil)
+	return c.start(&p, nil, nil)
 }
 
 // Bcast copies the root's buf to that of every other rank, which must be as long.
@@ -27,7 +27,7 @@ func Bcast[T any](c *Comm, buf []T, root int) error {
 // Ibcast starts a Bcast.
 func Ibcast[T any](c *Comm, buf []T, root int) Request {
 	p := planFor("Ibcast", root, Op{})
-	return c.start(&p, planBcast(c, &p, buf))
+	return c.start(&p, c.onRoot(root, bytesOf(buf)), planBcast(c, &p, buf))
 }
 
 func planBcast[T any](c *Comm, p *plan, buf []T) error {
@@ -49,7 +49,7 @@ func Gather[T any](c *Comm, dst, src []T, root int) error {
 // Igather starts a Gather.
 func Igather[T any](c *Comm, dst, src []T, root int) Request {
 	p := planFor("Igather", root, Op{})
-	return c.start(&p, planGather(c, &p, dst, src))
+	return c.start(&p, onlyRead(dst, src), planGather(c, &p, dst, src))
 }
 
 func planGather[T any](c *Comm, p *plan, dst, src []T) error {
@@ -72,7 +72,7 @@ func Scatter[T any](c *Comm, dst, src []T, root int) error {
 // Iscatter starts a Scatter.
 func Iscatter[T any](c *Comm, dst, src []T, root int) Request {
 	p := planFor("Iscatter", root, Op{})
-	return c.start(&p, planScatter(c, &p, dst, src))
+	return c.start(&p, c.onRoot(root, onlyRead(dst, src)), planScatter(c, &p, dst, src))
 }
 
 func planScatter[T any](c *Comm, p *plan, dst, src []T) error {
@@ -92,7 +92,7 @@ func Allgather[T any](c *Comm, dst, src []T) error {
 // Iallgather starts an Allgather.
 func Iallgather[T any](c *Comm, dst, src []T) Request {
 	p := planAll("Iallgather")
-	return c.start(&p, planAllgather(c, &p, dst, src))
+	return c.start(&p, onlyRead(dst, src), planAllgather(c, &p, dst, src))
 }
 
 func planAllgather[T any](c *Comm, p *plan, dst, src []T) (err error) {
@@ -116,7 +116,7 @@ func Alltoall[T any](c *Comm, dst, src []T) error {
 // Ialltoall starts an Alltoall.
 func Ialltoall[T any](c *Comm, dst, src []T) Request {
 	p := planAll("Ialltoall")
-	return c.start(&p, planAlltoall(c, &p, dst, src))
+	return c.start(&p, onlyRead(dst, src), planAlltoall(c, &p, dst, src))
 }
 
 func planAlltoall[T any](c *Comm, p *plan, dst, src []T) (err error) {

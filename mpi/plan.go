@@ -41,7 +41,7 @@ func (c *Comm) run(p *plan, err error) error {
 
 // runAndKeep is run, but leaves the schedule's scratch readable until release.
 func (c *Comm) runAndKeep(p *plan, err error) error {
-	if err = c.admit(p, err); err != nil {
+	if err = c.admit(p, nil, err); err != nil {
 		return err
 	}
 	if result := c.pml.Run(c.ctx, &p.schedule.Schedule); result.Err != nil {
@@ -50,10 +50,10 @@ func (c *Comm) runAndKeep(p *plan, err error) error {
 	return nil
 }
 
-// start is run without the wait.
-func (c *Comm) start(p *plan, err error) Request {
+// start is run without the wait. input is what the program must not change meanwhile.
+func (c *Comm) start(p *plan, input []byte, err error) Request {
 	r := Request{c: c, call: p.call}
-	if r.accepted(c.admit(p, err)) {
+	if r.accepted(c.admit(p, input, err)) {
 		r.handle = c.pml.Start(&p.schedule.Schedule)
 	} else {
 		c.release(p)
@@ -62,11 +62,14 @@ func (c *Comm) start(p *plan, err error) Request {
 }
 
 // admit is the last check before anything is sent.
-func (c *Comm) admit(p *plan, err error) error {
+func (c *Comm) admit(p *plan, input []byte, err error) error {
 	if err == nil && c.ctx != nil {
 		if err = c.ctx.Err(); err != nil {
 			c.Revoke() // the other ranks may have started
 		}
+	}
+	if c.world.Settings.Check && err == nil {
+		p.schedule.Claim = p.claim(input)
 	}
 	return c.fail(p.name, err)
 }

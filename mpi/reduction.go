@@ -24,7 +24,7 @@ func Reduce[T any](c *Comm, dst, src []T, op Op, root int) error {
 // Ireduce starts a Reduce.
 func Ireduce[T any](c *Comm, dst, src []T, op Op, root int) Request {
 	p := planFor("Ireduce", root, op)
-	return c.start(&p, planReduce(c, &p, dst, src))
+	return c.start(&p, onlyRead(dst, src), planReduce(c, &p, dst, src))
 }
 
 func planReduce[T any](c *Comm, p *plan, dst, src []T) error {
@@ -51,7 +51,7 @@ func Allreduce[T any](c *Comm, dst, src []T, op Op) error {
 // Iallreduce starts an Allreduce.
 func Iallreduce[T any](c *Comm, dst, src []T, op Op) Request {
 	p := planFor("Iallreduce", ProcNull, op)
-	return c.start(&p, planElementwise(c, &p, dst, src, (*coll.Builder).Allreduce))
+	return c.start(&p, onlyRead(dst, src), planElementwise(c, &p, dst, src, (*coll.Builder).Allreduce))
 }
 
 // AllreduceValue is Allreduce of one element.
@@ -84,7 +84,7 @@ func Scan[T any](c *Comm, dst, src []T, op Op) error {
 // Iscan starts a Scan.
 func Iscan[T any](c *Comm, dst, src []T, op Op) Request {
 	p := planFor("Iscan", ProcNull, op)
-	return c.start(&p, planElementwise(c, &p, dst, src, (*coll.Builder).Scan))
+	return c.start(&p, onlyRead(dst, src), planElementwise(c, &p, dst, src, (*coll.Builder).Scan))
 }
 
 // Exscan is Scan without the rank itself. Rank 0's dst is left as it is.
@@ -96,7 +96,7 @@ func Exscan[T any](c *Comm, dst, src []T, op Op) error {
 // Iexscan starts an Exscan.
 func Iexscan[T any](c *Comm, dst, src []T, op Op) Request {
 	p := planFor("Iexscan", ProcNull, op)
-	return c.start(&p, planElementwise(c, &p, dst, src, (*coll.Builder).Exscan))
+	return c.start(&p, onlyRead(dst, src), planElementwise(c, &p, dst, src, (*coll.Builder).Exscan))
 }
 
 func planElementwise[T any](c *Comm, p *plan, dst, src []T, steps func(b *coll.Builder, dst, src []byte, op coll.Op)) error {
@@ -123,7 +123,7 @@ func ReduceScatter[T any](c *Comm, dst, src []T, op Op) error {
 // IreduceScatter starts a ReduceScatter.
 func IreduceScatter[T any](c *Comm, dst, src []T, op Op) Request {
 	p := planFor("IreduceScatter", ProcNull, op)
-	return c.start(&p, planReduceScatter(c, &p, dst, src))
+	return c.start(&p, onlyRead(dst, src), planReduceScatter(c, &p, dst, src))
 }
 
 func planReduceScatter[T any](c *Comm, p *plan, dst, src []T) error {

@@ -33,6 +33,9 @@ func (e *Engine) Done(h Handle) <-chan struct{} {
 	defer e.unlock()
 	r := e.held(h)
 	if r == nil || !r.state.active() {
+		if r != nil && r.note != nil {
+			r.watching() // the program now knows that its buffer is free
+		}
 		done := make(chan struct{})
 		close(done)
 		return done

@@ -27,7 +27,8 @@ func programs(args []string) map[string]func(*mpi.Comm) error {
 		"survive":  func(world *mpi.Comm) error { return survive(world, must(strconv.Atoi(args[0])), args[1]) },
 		"deadlock": deadlock, "near": near, "flood": flood, "late": late, "idle": idle, "absent": absent,
 		"swap": swap, "scribble": scribble, "forget": forget, "unheard": unheard, "computing": computing,
-		"traffic": traffic, "chatter": chatter,
+		"differ":        func(world *mpi.Comm) error { return differ(world, args[0]) },
+		"scribbleOnAll": scribbleOnAll, "traffic": traffic, "chatter": chatter,
 	}
 }
 
@@ -112,7 +113,8 @@ func idle(world *mpi.Comm) error {
 
 func absent(world *mpi.Comm) error {
 	if world.Rank() == 2 {
-		return deadlock(world)
+		_, err := mpi.Probe[int](world, mpi.AnySource, 7) // elsewhere
+		return err
 	}
 	return world.Barrier() // absent
 }
@@ -194,4 +196,39 @@ func chatter(world *mpi.Comm) error {
 	}
 	all.Wait()
 	return nil
+}
+
+// differ has the last rank make a call that differs from the others' in one way.
+func differ(world *mpi.Comm, way string) error {
+	dst, src := make([]float64, 4), make([]float64, 4)
+	if world.Rank() < world.Size()-1 {
+		return mpi.Reduce(world, dst, src, mpi.Sum, 0) // usual
+	}
+	switch way {
+	case "call":
+		return world.Barrier() // call
+	case "root":
+		return mpi.Reduce(world, dst, src, mpi.Sum, 1) // root
+	case "op":
+		return mpi.Reduce(world, dst, src, mpi.Max, 0) // op
+	case "type":
+		return mpi.Reduce(world, nil, make([]int64, 4), mpi.Sum, 0) // type
+	case "count":
+		return mpi.Reduce(world, nil, src[:3], mpi.Sum, 0) // count
+	}
+	return nil
+}
+
+func scribbleOnAll(world *mpi.Comm) error {
+	if world.Rank() == 1 {
+		must(mpi.Recv[int](world, nil, 0, 0))
+	}
+	src := []int64{1}
+	r := mpi.Iallreduce(world, []int64{0}, src, mpi.Sum) // scribbleOnAll
+	// Rank 1 joins only after rank 0 has changed its buffer.
+	if world.Rank() == 0 {
+		src[0]++
+		check(mpi.Send[int](world, nil, 1, 0))
+	}
+	return mpi.WaitAll(r)
 }

@@ -69,8 +69,7 @@ func TestAStallIsExplained(t *testing.T) {
   cycle: rank 0 -> 1 -> 2 -> 0
 `},
 		"absent": {"4", `  0-1,3 | Barrier | rank 2, in collective 1 | - | @absent
-  2 | Recv | a message from rank 3 | 7 | @deadlock
-  cycle: rank 2 -> 3 -> 2
+  2 | Probe | a message from any rank | 7 | @elsewhere
 `},
 		"flood": {"2", `  0 | Send | room at rank 1 | 3 | @flood
   1 | Barrier | rank 0, in collective 1 | - | @flooded
@@ -150,9 +149,10 @@ func TestCheckFindsWhatANormalRunGetsAwayWith(t *testing.T) {
 	for program, want := range map[string][2]string{
 		"swap": {"rankrun: stall: every rank is waiting, and nothing has moved for 200ms\n" + heading +
 			"  0-1 | Send | a receive by ranks 1, 0 in turn | 4 | @swap\n  cycle: rank 0 -> 1 -> 0\n", "rankrun: the job was ended because it stalled\n"},
-		"scribble": {"rankrun: check: rank 0: Isend at @scribble (8 bytes to rank 1 with tag 5): its send buffer was changed while it was in flight\n", failed},
-		"forget":   {"rankrun: check: rank 1: Irecv at @forget (8 bytes from rank 0 with tag 6): the request was left over at Close: nothing waited for it or freed it\n", failed},
-		"unheard":  {"rankrun: check: rank 0: Send at @unheard (8 bytes to rank 1 with tag 6): the message was left over: that rank closed its world without receiving it\n", failed},
+		"scribble":      {"rankrun: check: rank 0: Isend at @scribble (8 bytes to rank 1 with tag 5): its send buffer was changed while it was in flight\n", failed},
+		"scribbleOnAll": {"rankrun: check: rank 0: Iallreduce at @scribbleOnAll (collective 1): its send buffer was changed while it was in flight\n", failed},
+		"forget":        {"rankrun: check: rank 1: Irecv at @forget (8 bytes from rank 0 with tag 6): the request was left over at Close: nothing waited for it or freed it\n", failed},
+		"unheard":       {"rankrun: check: rank 0: Send at @unheard (8 bytes to rank 1 with tag 6): the message was left over: that rank closed its world without receiving it\n", failed},
 	} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
@@ -162,6 +162,31 @@ func TestCheckFindsWhatANormalRunGetsAwayWith(t *testing.T) {
 			assert.True(t, strings.HasSuffix(report, want[1]), report)
 		})
 	}
+}
+
+func TestCheckComparesCollectivesAcrossRanks(t *testing.T) {
+	t.Parallel()
+	const usual = "Reduce, root 0, op Sum, 32 bytes (4 of float64)"
+	for way, odd := range map[string]string{
+		"call":  "Barrier",
+		"root":  "Reduce, root 1, op Sum, 32 bytes (4 of float64)",
+		"op":    "Reduce, root 0, op Max, 32 bytes (4 of float64)",
+		"type":  "Reduce, root 0, op Sum, 32 bytes (4 of int64)",
+		"count": "Reduce, root 0, op Sum, 24 bytes (3 of float64)",
+	} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			report := tidy(newTrial(t, "-n", "3", "--check", "rank", "differ", way).finish(1).stderr.String())
+			oddPlace := strings.Split(odd, ",")[0] + " at @" + way
+			// Whichever of two ranks finds it first stops the other.
+			const form = "rankrun: check: rank %d: %s (collective 1, with rank %d): the calls differ\n  here: | %s\n  there: %s, in %s\n"
+			assert.True(t, strings.Contains(report, fmt.Sprintf(form, 0, "Reduce at @usual", 2, usual, odd, oddPlace)) ||
+				strings.Contains(report, fmt.Sprintf(form, 2, oddPlace, 1, odd, usual, "Reduce at @usual")), report)
+			assert.True(t, strings.HasSuffix(report, "rankrun: the job failed its check\n"), report)
+		})
+	}
+	assert.Contains(t, tidy(newTrial(t, "-n", "2", "--check", "rank", "differ", "none").finish(1).stderr.String()),
+		"check: rank 0: Reduce at @usual (collective 1, with rank 1): that rank closed its world without making the call\n")
 }
 
 func TestCheckPassesCorrectProgramsSilently(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
-	"math/bits"
 	"reflect"
 	"unsafe"
 
@@ -43,12 +42,7 @@ func (s signature) String() string {
 }
 
 // count returns how many elements so many bytes hold.
-func (e element) count(bytes int) int {
-	if e.size&(e.size-1) == 0 { // a division would show in the latency
-		return bytes >> bits.TrailingZeros32(e.size)
-	}
-	return bytes / int(e.size)
-}
+func (e element) count(bytes int) int { return pml.Count(bytes, e.size) }
 
 func (e element) amount(bytes int) string {
 	if e.size <= 1 {
@@ -139,10 +133,6 @@ func layoutSignature(t reflect.Type) (s signature, pointer reflect.Type) {
 func bytesOf[T any](s []T) []byte {
 	var zero T
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), uintptr(len(s))*unsafe.Sizeof(zero))
-}
-
-func bufferOf[T any](s []T, e element) pml.Buffer {
-	return pml.Buffer{Data: bytesOf(s), Type: uint32(e.signature), Elem: e.size}
 }
 
 func overlap(a, b []byte) bool { return pml.Overlap(a, b) }

@@ -57,10 +57,9 @@ type direction uint8
 const (
 	inward direction = iota
 	outward
-	together // a collective, whose peer is known only if a step fails
 )
 
-// call describes an operation, for its status and its errors.
+// call describes an operation while its arguments are checked.
 type call struct {
 	name      string
 	peer, tag int
@@ -68,54 +67,57 @@ type call struct {
 	direction direction
 }
 
-// finish turns the engine's result into the program's.
-func (c *Comm) finish(k *call, result *pml.Result) (Status, error) {
-	status := Status{Source: result.Source, Tag: result.Tag, Count: k.element.count(result.Stored)}
+// refuse is explain for an error that does not come from the engine.
+func (c *Comm) refuse(k *call, bytes int, err error) error {
+	f := &pml.Failure{Result: pml.Result{Source: k.peer, Tag: k.tag, Stored: bytes, Err: err}, Kind: pml.Receiving, Elem: k.element.size}
 	if k.direction == outward {
-		status.Source, status.Tag = c.rank, k.tag
+		f.Kind = pml.Sending
 	}
-	if result.Err != nil {
-		return status, c.explain(*k, *result)
-	}
-	return status, nil
+	return c.explain(k.name, f)
 }
 
-// explain puts the call, the peer, the tag and the sizes into a result's error.
-func (c *Comm) explain(k call, result pml.Result) error {
-	err := result.Err
-	if _, explained := errors.AsType[*callError](err); explained {
-		return err
+// finish turns the engine's outcome into the program's.
+func (c *Comm) finish(name string, status pml.Status, err error) (Status, error) {
+	if err != nil {
+		err = c.explain(name, err)
 	}
-	matched := true
-	switch e := k.element; {
-	case k.direction == together:
-		err, matched = explainPiece(e, &result), false
-		k.peer = result.Source
-	case errors.Is(err, ErrTruncate):
-		err = fmt.Errorf("%w: %s came for a buffer of %s", err, e.amount(result.Size), e.amount(result.Stored))
-	case errors.Is(err, ErrTypeMismatch) && result.Size > 0:
-		err = fmt.Errorf("%w: %d bytes of %v came for a buffer of %v, whose elements have %d bytes",
-			err, result.Size, signature(result.Type), e.signature, e.size)
+	return Status(status), err
+}
+
+// explain puts the call, the peer, the tag and the sizes into the engine's error.
+func (c *Comm) explain(name string, err error) error {
+	if explained, ok := errors.AsType[*callError](err); ok {
+		return explained
+	}
+	f, ok := errors.AsType[*pml.Failure](err)
+	if !ok {
+		return c.fail(name, err)
+	}
+	where, e := c.where(name), element{signature(f.Own), f.Elem}
+	switch err = f.Err; f.Kind {
+	case pml.Sending:
+		where += fmt.Sprintf(", %s to %s with %s", e.amount(f.Stored), rankName(f.Source), tagName(f.Tag))
+	case pml.Receiving:
+		where += fmt.Sprintf(", from %s with %s", rankName(f.Source), tagName(f.Tag))
+		err = explainMisfit(e, &f.Result)
 	default:
-		matched = false
-	}
-	if matched {
-		k.peer, k.tag = result.Source, result.Tag
-	} else if k.direction != outward && errors.Is(err, ErrPeerLost) {
-		k.peer = result.Source
-	}
-	where := c.where(k.name)
-	switch k.direction {
-	case inward:
-		where += fmt.Sprintf(", from %s with %s", rankName(k.peer), tagName(k.tag))
-	case outward:
-		where += fmt.Sprintf(", %s to %s with %s", k.element.amount(result.Stored), rankName(k.peer), tagName(k.tag))
-	case together:
-		if k.peer >= 0 {
-			where += ", with " + rankName(k.peer)
+		if err = explainPiece(e, &f.Result); f.Source >= 0 {
+			where += ", with " + rankName(f.Source)
 		}
 	}
 	return &callError{where, err}
+}
+
+func explainMisfit(e element, result *pml.Result) error {
+	switch err := result.Err; {
+	case errors.Is(err, ErrTruncate):
+		return fmt.Errorf("%w: %s came for a buffer of %s", err, e.amount(result.Size), e.amount(result.Stored))
+	case errors.Is(err, ErrTypeMismatch) && result.Size > 0:
+		return fmt.Errorf("%w: %d bytes of %v came for a buffer of %v, whose elements have %d bytes",
+			err, result.Size, signature(result.Type), e.signature, e.size)
+	default:
+		return err
+	}
 }
 
 func rankName(rank int) string {

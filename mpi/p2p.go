@@ -2,7 +2,9 @@ package mpi
 
 import (
 	"math"
+	"reflect"
 	"slices"
+	"unsafe"
 
 	"github.com/rankwire/rankwire/pml"
 )
@@ -21,7 +23,12 @@ type Status struct{ Source, Tag, Count int }
 
 // prepare checks the arguments of a call, and describes its buffer.
 func prepare[T any](c *Comm, k *call, b *pml.Buffer, buf []T) (err error) {
-	k.element, err = elementOf[T](c.world)
+	// This is elementOf, spelt out to save the call.
+	if kind := reflect.TypeFor[T]().Kind(); kind <= reflect.Complex128 {
+		k.element = element{numberSignature(kind), uint32(unsafe.Sizeof(buf[0]))}
+	} else {
+		k.element, err = c.world.compositeElement(reflect.TypeFor[T]())
+	}
 	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(k.element.signature), k.element.size
 	if err == nil && uint(k.peer) < uint(c.size) && uint(k.tag) <= math.MaxInt32 && c.ctx == nil {
 		return nil
@@ -44,7 +51,7 @@ func (c *Comm) scrutinize(k *call, bytes int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return c.explain(*k, pml.Result{Stored: bytes, Err: err})
+	return c.refuse(k, bytes, err)
 }
 
 // Send sends buf to a rank, and returns once buf may be reused. For a small message
@@ -68,7 +75,7 @@ func send[T any](c *Comm, k *call, buf []T, synchronous bool) error {
 
 func (c *Comm) send(k *call, b *pml.Buffer, synchronous bool) error {
 	if err := c.pml.Send(c.ctx, b, k.peer, k.tag, synchronous); err != nil {
-		return c.explain(*k, pml.Result{Stored: len(b.Data), Err: err})
+		return c.explain(k.name, err)
 	}
 	return nil
 }
@@ -83,8 +90,8 @@ func recv[T any](c *Comm, k *call, buf []T) (Status, error) {
 	if err := prepare(c, k, &b, buf); err != nil {
 		return Status{}, err
 	}
-	result := c.pml.Recv(c.ctx, &b, k.peer, k.tag)
-	return c.finish(k, &result)
+	status, err := c.pml.Recv(c.ctx, &b, k.peer, k.tag)
+	return c.finish(k.name, status, err)
 }
 
 // RecvAppend receives a message of any length, and appends it to dst. Unlike Probe
@@ -99,15 +106,14 @@ func RecvAppend[T any](c *Comm, dst []T, from, tag int) ([]T, Status, error) {
 }
 
 func recvAppend[T any](c *Comm, k *call, b *pml.Buffer, dst []T) ([]T, Status, error) {
-	result := c.pml.RecvGrow(c.ctx, b, k.peer, k.tag, func(size int) []byte {
+	status, err := c.pml.RecvGrow(c.ctx, b, k.peer, k.tag, func(size int) []byte {
 		dst = slices.Grow(dst, k.element.count(size))
 		return bytesOf(dst[len(dst):cap(dst)])
 	})
-	status, err := c.finish(k, &result)
 	if err != nil {
-		return dst, status, err
+		return dst, Status(status), c.explain(k.name, err)
 	}
-	return dst[:len(dst)+status.Count], status, nil
+	return dst[:len(dst)+status.Count], Status(status), nil
 }
 
 // Sendrecv sends and receives at once, so that ranks can shift data round a ring
@@ -125,63 +131,60 @@ func Sendrecv[T any](c *Comm, send []T, to, sendTag int, recv []T, from, recvTag
 	if to != ProcNull && from != ProcNull && overlap(out.Data, in.Data) {
 		return Status{}, c.fail("Sendrecv", invalid("send and recv overlap"))
 	}
-	sendErr, result := c.pml.Sendrecv(c.ctx, &out, to, sendTag, &in, from, recvTag)
-	status, err := c.finish(&receiving, &result)
-	if sendErr != nil {
-		err = c.explain(sending, pml.Result{Stored: len(out.Data), Err: sendErr})
-	}
-	return status, err
+	status, err := c.pml.Sendrecv(c.ctx, &out, to, sendTag, &in, from, recvTag)
+	return c.finish("Sendrecv", status, err)
 }
 
 // Isend starts a Send. The program leaves buf unchanged until the request has ended.
 func Isend[T any](c *Comm, buf []T, to, tag int) Request {
-	r := Request{c: c, call: call{name: "Isend", peer: to, tag: tag, direction: outward}}
-	var b pml.Buffer
-	if r.accepted(prepare(c, &r.call, &b, buf)) {
-		r.handle = c.pml.Isend(&b, to, tag, false)
-	}
-	return r
+	return isend(c, &call{name: "Isend", peer: to, tag: tag, direction: outward}, buf, nil, false)
 }
 
 // Issend starts an Ssend.
 func Issend[T any](c *Comm, buf []T, to, tag int) Request {
-	r := Request{c: c, call: call{name: "Issend", peer: to, tag: tag, direction: outward}}
-	var b pml.Buffer
-	if r.accepted(prepare(c, &r.call, &b, buf)) {
-		r.handle = c.pml.Isend(&b, to, tag, true)
+	return isend(c, &call{name: "Issend", peer: to, tag: tag, direction: outward}, buf, nil, true)
+}
+
+func isend[T any](c *Comm, k *call, buf []T, layout *pml.Layout, synchronous bool) Request {
+	b := pml.Buffer{Layout: layout}
+	if err := prepare(c, k, &b, buf); err != nil {
+		return c.refused(k.name, err)
 	}
-	return r
+	return Request{c, c.pml.Isend(&b, k.peer, k.tag, synchronous), k.name}
 }
 
 // Irecv starts a Recv. The program leaves buf alone until the request has ended.
 func Irecv[T any](c *Comm, buf []T, from, tag int) Request {
-	r := Request{c: c, call: call{name: "Irecv", peer: from, tag: tag}}
-	var b pml.Buffer
-	if r.accepted(prepare(c, &r.call, &b, buf)) {
-		r.handle = c.pml.Irecv(&b, from, tag)
+	return irecv(c, &call{name: "Irecv", peer: from, tag: tag}, buf, nil)
+}
+
+func irecv[T any](c *Comm, k *call, buf []T, layout *pml.Layout) Request {
+	b := pml.Buffer{Layout: layout}
+	if err := prepare(c, k, &b, buf); err != nil {
+		return c.refused(k.name, err)
 	}
-	return r
+	return Request{c, c.pml.Irecv(&b, k.peer, k.tag), k.name}
 }
 
 // SendInit makes a persistent request, which sends buf each time it is started.
 // Wait does not release it: Free does.
 func SendInit[T any](c *Comm, buf []T, to, tag int) Request {
-	r := Request{c: c, call: call{name: "SendInit", peer: to, tag: tag, direction: outward}}
+	k := call{name: "SendInit", peer: to, tag: tag, direction: outward}
 	var b pml.Buffer
-	if r.accepted(prepare(c, &r.call, &b, buf)) {
-		r.handle = c.pml.SendInit(&b, to, tag)
+	if err := prepare(c, &k, &b, buf); err != nil {
+		return c.refused(k.name, err)
 	}
-	return r
+	return Request{c, c.pml.SendInit(&b, to, tag), k.name}
 }
 
 // RecvInit makes a persistent request, which receives into buf each time it is started.
 func RecvInit[T any](c *Comm, buf []T, from, tag int) Request {
-	r := Request{c: c, call: call{name: "RecvInit", peer: from, tag: tag}}
+	k := call{name: "RecvInit", peer: from, tag: tag}
 	var b pml.Buffer
-	if r.accepted(prepare(c, &r.call, &b, buf)) {
-		r.handle = c.pml.RecvInit(&b, from, tag)
+	if err := prepare(c, &k, &b, buf); err != nil {
+		return c.refused(k.name, err)
 	}
-	return r
+	return Request{c, c.pml.RecvInit(&b, from, tag), k.name}
 }
 
 // Probe waits for a message, and describes it in elements of T without receiving it.
@@ -191,8 +194,8 @@ func Probe[T any](c *Comm, from, tag int) (Status, error) {
 	if err := prepare[T](c, &k, &b, nil); err != nil {
 		return Status{}, err
 	}
-	result := c.pml.Probe(c.ctx, &b, from, tag)
-	return c.finish(&k, &result)
+	status, err := c.pml.Probe(c.ctx, &b, from, tag)
+	return c.finish(k.name, status, err)
 }
 
 // Iprobe is Probe without the wait. It reports whether there is a message.
@@ -202,10 +205,11 @@ func Iprobe[T any](c *Comm, from, tag int) (Status, bool, error) {
 	if err := prepare[T](c, &k, &b, nil); err != nil {
 		return Status{}, false, err
 	}
-	result, found := c.pml.Iprobe(&b, from, tag)
-	if !found {
-		return Status{}, false, nil
+	switch status, found, err := c.pml.Iprobe(&b, from, tag); {
+	case err != nil:
+		return Status(status), false, c.explain(k.name, err)
+	case found:
+		return Status(status), true, nil
 	}
-	status, err := c.finish(&k, &result)
-	return status, err == nil, err
+	return Status{}, false, nil
 }

@@ -11,7 +11,8 @@ import (
 // plan is a collective on its way to the engine. A plan function checks the arguments
 // and builds the schedule, and then every collective passes through Comm.run or Comm.start.
 type plan struct {
-	call
+	name     string
+	element  element
 	root     int // or ProcNull
 	op       Op
 	bytes    int // of the buffer, or of one rank's block, or -1 if that may differ between ranks
@@ -19,7 +20,7 @@ type plan struct {
 }
 
 func planFor(name string, root int, op Op) plan {
-	return plan{call: call{name: name, peer: ProcNull, direction: together}, root: root, op: op}
+	return plan{name: name, root: root, op: op}
 }
 
 func planAll(name string) plan { return planFor(name, ProcNull, Op{}) }
@@ -44,21 +45,19 @@ func (c *Comm) runAndKeep(p *plan, err error) error {
 	if err = c.admit(p, nil, err); err != nil {
 		return err
 	}
-	if result := c.pml.Run(c.ctx, &p.schedule.Schedule); result.Err != nil {
-		return c.explain(p.call, result)
+	if err := c.pml.Run(c.ctx, &p.schedule.Schedule); err != nil {
+		return c.explain(p.name, err)
 	}
 	return nil
 }
 
 // start is run without the wait. input is what the program must not change meanwhile.
 func (c *Comm) start(p *plan, input []byte, err error) Request {
-	r := Request{c: c, call: p.call}
-	if r.accepted(c.admit(p, input, err)) {
-		r.handle = c.pml.Start(&p.schedule.Schedule)
-	} else {
+	if err = c.admit(p, input, err); err != nil {
 		c.release(p)
+		return c.refused(p.name, err)
 	}
-	return r
+	return Request{c, c.pml.Start(&p.schedule.Schedule), p.name}
 }
 
 // admit is the last check before anything is sent.

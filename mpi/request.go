@@ -14,15 +14,12 @@ import (
 type Request struct {
 	c      *Comm
 	handle pml.Handle
-	call   call
+	name   string // of the call that started it
 }
 
-// accepted reports whether err is nil, and otherwise makes it the request's result.
-func (r *Request) accepted(err error) bool {
-	if err != nil {
-		r.handle = r.c.world.Engine.Failed(err)
-	}
-	return err == nil
+// refused returns a request that has ended with err.
+func (c *Comm) refused(name string, err error) Request {
+	return Request{c, c.world.Engine.Failed(err), name}
 }
 
 // Wait waits for the operation to end, and releases the request. If the context of
@@ -31,8 +28,8 @@ func (r Request) Wait() (Status, error) {
 	if r.c == nil {
 		return Status{}, nil
 	}
-	result := r.c.world.Engine.Wait(r.c.ctx, r.handle)
-	return r.c.finish(&r.call, &result)
+	status, err := r.c.world.Engine.Wait(r.c.ctx, r.handle)
+	return r.c.finish(r.name, status, err)
 }
 
 // Test is Wait if the operation has ended, and otherwise reports false.
@@ -40,10 +37,8 @@ func (r Request) Test() (status Status, done bool, err error) {
 	if r.c == nil {
 		return Status{}, true, nil
 	}
-	result, done := r.c.world.Engine.Test(r.c.ctx, r.handle)
-	if done {
-		status, err = r.c.finish(&r.call, &result)
-	}
+	got, done, err := r.c.world.Engine.Test(r.c.ctx, r.handle)
+	status, err = r.c.finish(r.name, got, err)
 	return status, done, err
 }
 
@@ -80,11 +75,11 @@ func (r Request) Start() error {
 	return r.failed(r.c.world.Engine.Start(r.handle))
 }
 
-func (r *Request) failed(err error) error {
+func (r Request) failed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return r.c.explain(r.call, pml.Result{Err: err})
+	return r.c.explain(r.name, err)
 }
 
 // OnComplete has f called when the operation ends, or soon if it has ended; for a
@@ -96,10 +91,7 @@ func (r Request) OnComplete(f func(Status, error)) {
 		go f(Status{}, nil)
 		return
 	}
-	r.c.world.Engine.OnComplete(r.handle, func(result pml.Result) {
-		k := r.call
-		f(r.c.finish(&k, &result))
-	})
+	r.c.world.Engine.OnComplete(r.handle, func(status pml.Status, err error) { f(r.c.finish(r.name, status, err)) })
 }
 
 // waitBatch is how many requests WaitAll handles under one lock.
@@ -115,8 +107,8 @@ func WaitAll(reqs ...Request) error {
 			handles[n] = reqs[n].handle
 		}
 		if c != nil {
-			if i, result := c.world.Engine.WaitAll(c.ctx, handles[:n]); i < n {
-				errs, n = append(errs, c.explain(reqs[i].call, result)), i+1
+			if i, err := c.world.Engine.WaitAll(c.ctx, handles[:n]); err != nil {
+				errs, n = append(errs, reqs[i].failed(err)), i+1
 			}
 		}
 		reqs = reqs[n:]
@@ -148,10 +140,10 @@ func WaitAny(reqs ...Request) (int, Status, error) {
 	if c == nil {
 		return -1, Status{}, fmt.Errorf("mpi.WaitAny: %w", invalid("there are no requests"))
 	}
-	i, result := c.world.Engine.WaitAny(ctx, handles)
+	i, got, err := c.world.Engine.WaitAny(ctx, handles)
 	if i < 0 {
-		return -1, Status{}, c.fail("WaitAny", result.Err)
+		return -1, Status{}, c.fail("WaitAny", err)
 	}
-	status, err := reqs[i].c.finish(&reqs[i].call, &result)
+	status, err := reqs[i].c.finish(reqs[i].name, got, err)
 	return i, status, err
 }

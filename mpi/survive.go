@@ -49,11 +49,11 @@ func (c *Comm) Shrink() (*Comm, error) {
 
 func (c *Comm) agree(name string, yes bool) (*pml.Agreement, error) {
 	a, handle := c.pml.Agree(yes, c.world.newID())
-	ended, result := c.world.Engine.WaitAny(c.ctx, []pml.Handle{handle})
+	ended, _, err := c.world.Engine.WaitAny(c.ctx, []pml.Handle{handle})
 	if ended < 0 {
 		// It runs on in its own memory, since the other ranks need its end.
 		_ = c.world.Engine.Free(handle) // nobody else has the handle
 		c.Revoke()
 	}
-	return a, c.fail(name, result.Err)
+	return a, c.fail(name, err)
 }

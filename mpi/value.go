@@ -36,7 +36,7 @@ func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 		status, err := recv(c, &k, one)
 		if err == nil && status.Count == 0 && from != ProcNull && e.size > 0 {
 			k.peer, k.tag = status.Source, status.Tag
-			err = c.explain(k, pml.Result{Err: fmt.Errorf("%w: an empty message came for a value", ErrTypeMismatch)})
+			err = c.refuse(&k, 0, fmt.Errorf("%w: an empty message came for a value", ErrTypeMismatch))
 		}
 		return one[0], status, err
 	}
@@ -52,7 +52,7 @@ func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 	}
 	if v, err = decodeValue[T](data); err != nil {
 		k.peer, k.tag = status.Source, status.Tag
-		return v, status, c.explain(k, pml.Result{Err: err})
+		return v, status, c.refuse(&k, 0, err)
 	}
 	status.Count = 1
 	return v, status, nil

@@ -88,20 +88,10 @@ func newView[T any](buf []T, block int, repeats []pml.Dim) View[T] {
 
 // IsendView is Isend of the elements of a view.
 func IsendView[T any](c *Comm, v View[T], to, tag int) Request {
-	r := Request{c: c, call: call{name: "IsendView", peer: to, tag: tag, direction: outward}}
-	b := pml.Buffer{Layout: v.layout}
-	if r.accepted(prepare(c, &r.call, &b, v.data)) {
-		r.handle = c.pml.Isend(&b, to, tag, false)
-	}
-	return r
+	return isend(c, &call{name: "IsendView", peer: to, tag: tag, direction: outward}, v.data, v.layout, false)
 }
 
 // IrecvView is Irecv into the elements of a view. Those between them are not touched.
 func IrecvView[T any](c *Comm, v View[T], from, tag int) Request {
-	r := Request{c: c, call: call{name: "IrecvView", peer: from, tag: tag}}
-	b := pml.Buffer{Layout: v.layout}
-	if r.accepted(prepare(c, &r.call, &b, v.data)) {
-		r.handle = c.pml.Irecv(&b, from, tag)
-	}
-	return r
+	return irecv(c, &call{name: "IrecvView", peer: from, tag: tag}, v.data, v.layout)
 }

@@ -25,6 +25,12 @@ type Layout struct {
 // Dim repeats what is inside it Count times, Stride bytes apart.
 type Dim struct{ Count, Stride int }
 
+// set copies field by field: a wide load of what has just been stored in parts would stall.
+func (b *Buffer) set(from *Buffer) {
+	b.Data, b.Layout, b.Type = from.Data, from.Layout, from.Type
+	b.Elem = from.Elem
+}
+
 func (b *Buffer) size() int {
 	if b.Layout == nil {
 		return len(b.Data)

@@ -46,7 +46,7 @@ func hello(version uint16) []byte {
 func TestAnotherWireVersionIsRefusedByName(t *testing.T) {
 	c, lane := listening()
 	lane.Frame(hello(wireVersion + 1))
-	err := c.Recv(t.Context(), &Buffer{}, 1, 0).Err
+	_, err := c.Recv(t.Context(), &Buffer{}, 1, 0)
 	require.ErrorIs(t, err, ErrPeerLost)
 	require.ErrorContains(t, err, "it speaks message protocol 2 and this rank 1")
 }
@@ -76,7 +76,7 @@ func FuzzFrames(f *testing.F) {
 		}
 		require.NoError(t, c.e.Close())
 		for _, h := range handles {
-			_, done := c.e.Test(t.Context(), h)
+			_, done, _ := c.e.Test(t.Context(), h)
 			require.True(t, done)
 		}
 		require.Equal(t, make([]byte, 200), slices.Concat(memory[:100], memory[200:]))

@@ -32,55 +32,55 @@ func (e *Engine) Failed(err error) Handle {
 }
 
 // Wait waits for a request and releases it. If ctx ends first, the request is cancelled.
-func (e *Engine) Wait(ctx context.Context, h Handle) Result {
+func (e *Engine) Wait(ctx context.Context, h Handle) (Status, error) {
 	e.lock()
 	call := e.enter(h)
-	result := e.wait(ctx, h)
+	status, err := e.wait(ctx, h)
 	call.leave()
 	e.unlock()
-	return result
+	return status, err
 }
 
-func (e *Engine) wait(ctx context.Context, h Handle) Result {
+func (e *Engine) wait(ctx context.Context, h Handle) (Status, error) {
 	r := e.held(h)
 	if r != nil && r.state.active() {
 		e.settle(ctx, r)
 		r = e.held(h)
 	}
 	if r == nil {
-		return Result{Err: errStale}
+		return Status{}, errStale
 	}
 	return e.collect(r)
 }
 
 // WaitAll is Wait for each handle in turn, under one lock. It stops at the first
 // that fails, and returns its index, or else len(handles).
-func (e *Engine) WaitAll(ctx context.Context, handles []Handle) (int, Result) {
+func (e *Engine) WaitAll(ctx context.Context, handles []Handle) (int, error) {
 	e.lock()
 	defer e.unlock()
 	call := e.enter(handles...)
 	for i, h := range handles {
-		if result := e.wait(ctx, h); result.Err != nil {
+		if _, err := e.wait(ctx, h); err != nil {
 			call.leave()
-			return i, result
+			return i, err
 		}
 	}
 	call.leave()
-	return len(handles), Result{}
+	return len(handles), nil
 }
 
 // WaitAny waits until one of the requests has ended, and releases it. It passes over
 // stale and inactive ones, and gives -1 if that leaves none or if ctx ends.
-func (e *Engine) WaitAny(ctx context.Context, handles []Handle) (int, Result) {
+func (e *Engine) WaitAny(ctx context.Context, handles []Handle) (int, Status, error) {
 	e.lock()
 	defer e.unlock()
 	call := e.enter(handles...)
-	i, result := e.waitAny(ctx, handles)
+	i, status, err := e.waitAny(ctx, handles)
 	call.leave()
-	return i, result
+	return i, status, err
 }
 
-func (e *Engine) waitAny(ctx context.Context, handles []Handle) (int, Result) {
+func (e *Engine) waitAny(ctx context.Context, handles []Handle) (int, Status, error) {
 	w := e.newWaiter()
 	defer e.releaseWaiter(w)
 	each := func(visit func(*request)) {
@@ -92,7 +92,8 @@ func (e *Engine) waitAny(ctx context.Context, handles []Handle) (int, Result) {
 	}
 	for {
 		if i := slices.IndexFunc(handles, func(h Handle) bool { r := e.held(h); return r != nil && r.state == ended }); i >= 0 {
-			return i, e.collect(e.held(handles[i]))
+			status, err := e.collect(e.held(handles[i]))
+			return i, status, err
 		}
 		w.ready = true
 		each(func(r *request) {
@@ -101,30 +102,31 @@ func (e *Engine) waitAny(ctx context.Context, handles []Handle) (int, Result) {
 			}
 		})
 		if w.ready {
-			return -1, Result{Err: fmt.Errorf("%w: none of the requests is active", ErrInvalid)}
+			return -1, Status{}, fmt.Errorf("%w: none of the requests is active", ErrInvalid)
 		}
 		ready := e.await(ctx, w)
 		each(func(r *request) { r.forget(w) })
 		if !ready {
-			return -1, Result{Err: ctx.Err()}
+			return -1, Status{}, ctx.Err()
 		}
 	}
 }
 
 // Test is Wait if the request has ended, and otherwise reports false. If ctx has
 // ended, the request is cancelled.
-func (e *Engine) Test(ctx context.Context, h Handle) (result Result, done bool) {
+func (e *Engine) Test(ctx context.Context, h Handle) (status Status, done bool, err error) {
 	e.lock()
 	call := e.enter(h)
 	if r := e.held(h); r != nil && ctx != nil && ctx.Err() != nil {
 		e.cancel(r, ctx.Err())
 	}
 	if r := e.held(h); r == nil || e.glance(r) || r.handle != h {
-		result, done = e.wait(ctx, h), true
+		status, err = e.wait(ctx, h)
+		done = true
 	}
 	call.leaveIdle(!done)
 	e.unlockPolitely(done)
-	return result, done
+	return status, done, err
 }
 
 // Cancel reports whether it stopped the request before its match. For a send whose

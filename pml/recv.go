@@ -6,16 +6,20 @@ import (
 )
 
 // Recv waits for a message.
-func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) Result {
+func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) (Status, error) {
 	e := c.e
 	e.lock()
 	call := e.enter()
-	r := c.newRecv(buf, from, tag)
-	c.start(r)
-	result := e.finish(ctx, r)
+	status, err := c.receive(ctx, buf, from, tag)
 	call.leave()
 	e.unlock()
-	return result
+	return status, err
+}
+
+func (c *Comm) receive(ctx context.Context, buf *Buffer, from, tag int) (Status, error) {
+	r := c.newRecv(buf, from, tag)
+	c.start(r)
+	return c.e.finish(ctx, r)
 }
 
 // likelyRendezvous is the buffer size from which a receive is worth attending to in the background.
@@ -38,7 +42,7 @@ func (c *Comm) Irecv(buf *Buffer, from, tag int) Handle {
 }
 
 // RecvGrow is Recv, except that a message too large for buf goes to the memory that grow returns.
-func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow func(size int) []byte) Result {
+func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow func(size int) []byte) (Status, error) {
 	e := c.e
 	e.lock()
 	call := e.enter()
@@ -53,15 +57,16 @@ func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow fu
 		r.buf.Data, r.claim = data, nil
 		e.deliver(r, m)
 	}
-	result := e.finish(nil, r) //nolint:staticcheck // a matched message is not given up
+	status, err := e.finish(nil, r) //nolint:staticcheck // a matched message is not given up
 	call.leave()
 	e.unlock()
-	return result
+	return status, err
 }
 
 func (c *Comm) newRecv(buf *Buffer, from, tag int) *request {
 	r := c.e.requests.get()
-	r.role, r.comm, r.buf, r.rank = receiving, c, *buf, int32(from)
+	r.role, r.comm, r.rank = receiving, c, int32(from)
+	r.buf.set(buf)
 	r.node.key = key{c.id, int32(from), int32(tag)}
 	return r
 }
@@ -69,7 +74,6 @@ func (c *Comm) newRecv(buf *Buffer, from, tag int) *request {
 // postRecv starts a receive or a probe.
 func (e *Engine) postRecv(r *request) {
 	e.begin(r, posted)
-	r.result.Source, r.result.Tag = int(r.rank), int(r.node.key.tag)
 	if r.rank != AnySource {
 		// This connects to the peer, so that we hear of it if the message can never come.
 		r.peer = r.comm.peer(int(r.rank))
@@ -217,17 +221,17 @@ func (p *peer) onMore(part []byte) bool {
 }
 
 // Probe waits for a message, and describes it without receiving it. Only the type of kind counts.
-func (c *Comm) Probe(ctx context.Context, kind *Buffer, from, tag int) Result {
+func (c *Comm) Probe(ctx context.Context, kind *Buffer, from, tag int) (Status, error) {
 	c.e.lock()
 	defer c.e.unlock()
 	call := c.e.enter()
-	result := c.e.finish(ctx, c.startProbe(kind, from, tag))
+	status, err := c.e.finish(ctx, c.startProbe(kind, from, tag))
 	call.leave()
-	return result
+	return status, err
 }
 
 // Iprobe is Probe without the wait. It reports whether there is a result.
-func (c *Comm) Iprobe(kind *Buffer, from, tag int) (Result, bool) {
+func (c *Comm) Iprobe(kind *Buffer, from, tag int) (Status, bool, error) {
 	e := c.e
 	e.lock()
 	call := e.enter()
@@ -236,10 +240,10 @@ func (c *Comm) Iprobe(kind *Buffer, from, tag int) (Result, bool) {
 	if !found {
 		e.abort(r, nil)
 	}
-	result := e.collect(r)
+	status, err := e.collect(r)
 	call.leaveIdle(!found)
 	e.unlockPolitely(found)
-	return result, found
+	return status, found, err
 }
 
 func (c *Comm) startProbe(kind *Buffer, from, tag int) *request {

@@ -3,17 +3,6 @@ package pml
 // Handle names a request by index and generation, so a stale one names nothing. It is never 0.
 type Handle uint64
 
-// Result is the outcome of a request.
-type Result struct {
-	// Source and Tag are those of the message that was received or probed.
-	Source, Tag int
-	// Size is the message's length in bytes, and Stored how many of them the buffer got.
-	Size, Stored int
-	// Type is the sender's Buffer.Type.
-	Type uint32
-	Err  error
-}
-
 type role uint8
 
 const (
@@ -168,17 +157,17 @@ func (e *Engine) end(r *request, err error) {
 }
 
 // collect takes the result of a request that is not active, and releases it unless it is persistent.
-func (e *Engine) collect(r *request) Result {
+func (e *Engine) collect(r *request) (Status, error) {
 	if r.note != nil {
 		e.observeCollect(r)
 	}
-	result := r.result
+	status, err := r.outcome()
 	if r.persistent {
 		r.state = inactive
 	} else {
 		e.requests.put(r)
 	}
-	return result
+	return status, err
 }
 
 // cancel ends r with err if it is not matched yet. For an offered send, the receiver decides.

@@ -97,15 +97,15 @@ const agreementBit = 1 << 30
 
 // Run runs a schedule to its end. A failure, or the end of ctx, revokes c, since the
 // other ranks would wait for ever; the loss of a rank revokes only its collectives.
-// The result then describes the step that failed.
-func (c *Comm) Run(ctx context.Context, s *Schedule) Result {
+// The Failure then describes the step that failed.
+func (c *Comm) Run(ctx context.Context, s *Schedule) error {
 	e := c.e
 	e.lock()
 	call := e.enter()
-	result := e.finish(ctx, c.startSchedule(s, false))
+	_, err := e.finish(ctx, c.startSchedule(s, false))
 	call.leave()
 	e.unlock()
-	return result
+	return err
 }
 
 // Start is Run without the wait.
@@ -127,6 +127,7 @@ func (c *Comm) startSchedule(s *Schedule, detached bool) *request {
 	r := e.requests.get()
 	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
 	s.run = run{schedule: s, signature: s.signature(), detached: detached}
+	r.buf.Type, r.buf.Elem = s.Type, s.Elem
 	e.begin(r, stepped)
 	s.run.tag, r.result.Err = c.admitSchedule(s.resilient)
 	r.node.key = key{c.id | collectiveBit, c.rank, s.run.tag}

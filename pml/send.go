@@ -1,6 +1,7 @@
 package pml
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/rankwire/rankwire/btl"
@@ -18,7 +19,7 @@ func (c *Comm) Send(ctx context.Context, buf *Buffer, to, tag int, synchronous b
 	r := c.newSend(buf, to, tag, synchronous)
 	r.blocking = true
 	c.start(r)
-	err := e.finish(ctx, r).Err
+	_, err := e.finish(ctx, r)
 	call.leave()
 	e.unlock()
 	return err
@@ -32,7 +33,8 @@ func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
 	call := e.enter()
 	if call == nil && !synchronous && c.sendInline(buf, to, tag, btl.Batch) {
 		r = e.requests.get()
-		r.state, r.result.Stored = ended, buf.size()
+		r.state, r.buf.Elem = ended, buf.Elem
+		r.result.Source, r.result.Tag, r.result.Stored = int(c.rank), tag, buf.size()
 		if !c.peers[to].best.module.cheap {
 			e.hurry()
 		}
@@ -48,36 +50,43 @@ func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
 }
 
 // Sendrecv sends and receives at once. If the send fails, the receive is cancelled.
-func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *Buffer, from, recvTag int) (sendErr error, received Result) { //nolint:revive,staticcheck // each half has its own error
+func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *Buffer, from, recvTag int) (Status, error) {
 	e := c.e
 	e.lock()
 	defer e.unlock()
 	call := e.enter()
+	if call == nil && c.sendInline(out, to, sendTag, 0) {
+		return c.receive(ctx, in, from, recvTag)
+	}
 	send, recv := c.newSend(out, to, sendTag, false), c.newRecv(in, from, recvTag)
 	send.blocking = true
 	c.start(send)
 	c.start(recv)
-	if sendErr = e.finish(ctx, send).Err; sendErr != nil {
+	_, sendErr := e.finish(ctx, send)
+	if sendErr != nil {
 		e.cancel(recv, sendErr)
 	}
-	received = e.finish(ctx, recv)
+	status, err := e.finish(ctx, recv)
 	call.leave()
-	return sendErr, received
+	return status, cmp.Or(sendErr, err)
 }
 
 func (c *Comm) newSend(buf *Buffer, to, tag int, synchronous bool) *request {
 	r := c.e.requests.get()
-	r.role, r.comm, r.buf, r.rank, r.synchronous = sending, c, *buf, int32(to), synchronous
+	r.role, r.comm, r.rank, r.synchronous = sending, c, int32(to), synchronous
+	r.buf.set(buf)
 	r.node.key = key{c.id, c.rank, int32(tag)}
 	return r
 }
 
 // start begins a send or receive for the program.
 func (c *Comm) start(r *request) {
+	r.result.Source, r.result.Tag = int(r.node.key.source), int(r.node.key.tag)
 	switch {
 	case c.err != nil || r.rank == ProcNull:
-		c.e.begin(r, queued)
-		r.result.Source, r.result.Tag = ProcNull, AnyTag
+		if c.e.begin(r, queued); r.rank == ProcNull {
+			r.result.Source, r.result.Tag = ProcNull, AnyTag
+		}
 		c.e.end(r, c.err)
 	case r.role == sending:
 		c.e.postSend(r)

@@ -70,8 +70,8 @@ func (s *storm) run(m *member) {
 			m.engine.Cancel(p.active[s.w.IntN(len(p.active))].handle)
 		default:
 			i := s.w.IntN(len(p.active))
-			if result, done := m.engine.Test(context.Background(), p.active[i].handle); done {
-				p.ended(i, result)
+			if status, done, err := m.engine.Test(context.Background(), p.active[i].handle); done {
+				p.ended(i, status, err)
 			}
 		}
 	}
@@ -125,6 +125,7 @@ func (p *stormer) receive(from int) {
 	case 1:
 		r.buf.Data = r.buf.Data[:p.maxSize/16]
 	}
+	r.buf.Elem = 1
 	r.handle = p.comm.Irecv(&r.buf, from, pml.AnyTag)
 	p.active, p.receives = append(p.active, r), append(p.receives, r)
 }
@@ -152,10 +153,14 @@ func (p *stormer) finish() {
 	}
 }
 
-func (p *stormer) ended(i int, result pml.Result) {
+func (p *stormer) ended(i int, status pml.Status, err error) {
+	result := pml.Result{Source: status.Source, Tag: status.Tag, Size: status.Count, Stored: status.Count, Err: err}
+	if f, ok := errors.AsType[*pml.Failure](err); ok {
+		result = f.Result
+	}
 	w, r := p.storm.w, p.active[i]
 	p.active, r.result = slices.Delete(p.active, i, i+1), result
-	if again := p.engine.Wait(context.Background(), r.handle); !errors.Is(again.Err, pml.ErrInvalid) {
+	if _, again := p.engine.Wait(context.Background(), r.handle); !errors.Is(again, pml.ErrInvalid) {
 		w.failf("rank %d: a request ended twice", p.id)
 	}
 	forget := func() {

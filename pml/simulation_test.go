@@ -133,7 +133,7 @@ func (m *member) shrink(round int) {
 	m.quiet = 0
 	yes := m.w.IntN(8) > 0
 	a, handle := m.comm.Agree(yes, uint64(round+1)<<20|uint64(m.id)<<1)
-	if err := m.engine.Wait(context.Background(), handle).Err; err != nil || a.Yes() && !yes {
+	if _, err := m.engine.Wait(context.Background(), handle); err != nil || a.Yes() && !yes {
 		m.w.failf("rank %d: the agreement passed over a veto, or failed: %v", m.id, err)
 	}
 	var ids []int
@@ -205,11 +205,11 @@ func randomCollective(w *world) func(*member) {
 				b.Alltoall(got, src, size)
 			}
 		}
-		switch result := m.comm.Run(context.Background(), &b.Schedule); {
-		case result.Err == nil && !bytes.Equal(want, got):
+		switch err := m.comm.Run(context.Background(), &b.Schedule); {
+		case err == nil && !bytes.Equal(want, got):
 			w.failf("rank %d: collective %d gave a wrong result", m.id, kind)
-		case result.Err != nil && (!errors.Is(result.Err, pml.ErrPeerLost) || !slices.ContainsFunc(m.ids, func(id int) bool { return w.ranks[id].dead })):
-			w.failf("rank %d: collective %d failed: %v", m.id, kind, result.Err)
+		case err != nil && (!errors.Is(err, pml.ErrPeerLost) || !slices.ContainsFunc(m.ids, func(id int) bool { return w.ranks[id].dead })):
+			w.failf("rank %d: collective %d failed: %v", m.id, kind, err)
 		}
 		clear(got)
 		m.returned = append(m.returned, got)
@@ -233,7 +233,7 @@ func scale(t testing.TB, n int) (framesPerRank, bytesPerRank float64) {
 		barrier, reduction, sum := pool.Get(group, pml.AnyType, 1), pool.Get(group, pml.AnyType, 1), []byte{byte(r.id % 7)}
 		barrier.Barrier()
 		reduction.Allreduce(sum, sum, coll.Op{Combine: addBytes})
-		if err := errors.Join(comm.Run(t.Context(), &barrier.Schedule).Err, comm.Run(t.Context(), &reduction.Schedule).Err); err != nil || sum[0] != total {
+		if err := errors.Join(comm.Run(t.Context(), &barrier.Schedule), comm.Run(t.Context(), &reduction.Schedule)); err != nil || sum[0] != total {
 			w.failf("rank %d got %d, not %d: %v", r.id, sum[0], total, err)
 		}
 		for finished++; finished < n; {

@@ -51,6 +51,7 @@ func (k key) as(p pattern) key {
 type node[T any] struct {
 	key        key
 	prev, next *node[T]
+	chain      *chain[T]
 	owner      *T
 }
 
@@ -73,7 +74,7 @@ func (t *table[T]) insert(n *node[T]) {
 	}
 	t.size++
 	c := t.chain(n.key)
-	n.prev, n.next = c.last, nil
+	n.prev, n.next, n.chain = c.last, nil, c
 	if c.last == nil {
 		c.first = n
 	} else {
@@ -90,7 +91,7 @@ func (t *table[T]) grow() {
 
 func (t *table[T]) remove(n *node[T]) {
 	t.size--
-	c := t.chain(n.key)
+	c := n.chain
 	if n.prev == nil {
 		c.first = n.next
 	} else {
@@ -101,7 +102,6 @@ func (t *table[T]) remove(n *node[T]) {
 	} else {
 		n.next.prev = n.prev
 	}
-	n.prev, n.next = nil, nil
 }
 
 // find returns the oldest entry with key k, or nil.

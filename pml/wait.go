@@ -75,7 +75,7 @@ func (e *Engine) rouse(w *waiter) {
 }
 
 // finish waits for a request that only the caller knows, and collects it.
-func (e *Engine) finish(ctx context.Context, r *request) Result {
+func (e *Engine) finish(ctx context.Context, r *request) (Status, error) {
 	e.settle(ctx, r)
 	return e.collect(r)
 }

@@ -3,14 +3,15 @@ package pml
 // watch is how a request tells of its end when no goroutine waits for it.
 type watch struct {
 	done     chan struct{}
-	callback func(Result)
+	callback func(Status, error)
 	outcomes []*error
 	counted  bool // in Engine.watchers
 }
 
 type callback struct {
-	f      func(Result)
-	result Result
+	f      func(Status, error)
+	status Status
+	err    error
 }
 
 func (r *request) watching() *watch {
@@ -49,12 +50,12 @@ func (e *Engine) Done(h Handle) <-chan struct{} {
 
 // OnComplete has f called whenever the request ends, or soon if it has ended. Callbacks
 // run one at a time, in order, on a goroutine of their own and without the lock.
-func (e *Engine) OnComplete(h Handle, f func(Result)) {
+func (e *Engine) OnComplete(h Handle, f func(Status, error)) {
 	e.lock()
 	defer e.unlock()
 	r := e.held(h)
 	if r == nil {
-		e.callBack(f, Result{Err: errStale})
+		e.callBack(callback{f, Status{}, errStale})
 		return
 	}
 	r.watching().callback = f
@@ -62,7 +63,7 @@ func (e *Engine) OnComplete(h Handle, f func(Result)) {
 		if r.note != nil && r.carriedMessage() {
 			e.observeDelivery(r)
 		}
-		e.callBack(f, r.result)
+		e.callBack(r.callbackTo(f))
 	} else if r.state.active() {
 		e.watchOver(r)
 	}
@@ -81,13 +82,18 @@ func (e *Engine) notify(r *request) {
 		*outcome = r.result.Err
 	}
 	if w.callback != nil {
-		e.callBack(w.callback, r.result)
+		e.callBack(r.callbackTo(w.callback))
 	}
 	*w = watch{callback: w.callback}
 }
 
-func (e *Engine) callBack(f func(Result), result Result) {
-	e.callbacks.push(callback{f, result})
+func (r *request) callbackTo(f func(Status, error)) callback {
+	status, err := r.outcome()
+	return callback{f, status, err}
+}
+
+func (e *Engine) callBack(c callback) {
+	e.callbacks.push(c)
 	if !e.callingBack {
 		e.callingBack, e.roused = true, true
 		go e.runCallbacks()
@@ -99,7 +105,7 @@ func (e *Engine) runCallbacks() {
 	for e.callbacks.len() > 0 {
 		c := e.callbacks.pop()
 		e.mu.Unlock()
-		c.f(c.result)
+		c.f(c.status, c.err)
 		e.lock()
 	}
 	e.callingBack = false

@@ -61,19 +61,20 @@ func TestJoinedPairMovesFromTCPToSharedMemoryInMidStream(t *testing.T) {
 				if gotOnShm == afterwards {
 					break
 				}
-				result := c.Recv(t.Context(), &pml.Buffer{Data: in}, peer, pml.AnyTag)
-				if !assert.NoError(t, result.Err) || !assert.True(t, bytes.Equal(numbered(got), in[:result.Stored]), "message %d", got) {
+				status, err := c.Recv(t.Context(), &pml.Buffer{Data: in, Elem: 1}, peer, pml.AnyTag)
+				if !assert.NoError(t, err) || !assert.True(t, bytes.Equal(numbered(got), in[:status.Count]), "message %d", got) {
 					c.Revoke()
 					return
 				}
-				got, gotOnShm = got+1, gotOnShm+result.Tag
+				got, gotOnShm = got+1, gotOnShm+status.Tag
 				if i == 0 && got == upgradeAt {
 					assert.Equal(t, "cci-tcp", c.Path(peer, 0).Module)
 					r.Upgrade(names[peer])
 				}
 			}
 			for _, h := range sends {
-				assert.NoError(t, r.Engine.Wait(t.Context(), h).Err)
+				_, err := r.Engine.Wait(t.Context(), h)
+				assert.NoError(t, err)
 			}
 			_, more := c.Iprobe(&pml.Buffer{}, peer, pml.AnyTag)
 			assert.False(t, more, "a message came twice")

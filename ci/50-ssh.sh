@@ -1,0 +1,100 @@
+#!/bin/bash
+# Runs jobs on two hosts with a real sshd each: ours, MPICH's under rankrun, and ours under Hydra.
+set -euo pipefail
+source ci/lib.sh
+source ci/cluster/lab.sh
+
+apt_install openssh-server openssh-client iproute2 procps gcc libc6-dev
+mpich=$(conda_env mpich 'mpich=5.0')
+isolate
+
+go build -o $bin/ ./cmd/rankrun ./examples/npb_ft ./ci/cluster/meet
+MPICH_CC=gcc "$mpich/bin/mpicc" ci/cluster/sum.c -Wl,-rpath,"$mpich/lib" -o $bin/sum
+
+mkdir /run/sshd $lab/client
+ssh-keygen -q -t ed25519 -N '' -f $lab/key
+cat >$lab/sshd_config <<END
+HostKey $lab/key
+AuthorizedKeysFile $lab/key.pub
+PidFile none
+StrictModes no
+UsePAM no
+# Keeps the start-up files of the real account from running.
+SetEnv HOME=$lab/client
+END
+cat >$lab/ssh_config <<END
+IdentityFile $lab/key
+UserKnownHostsFile $lab/known_hosts
+StrictHostKeyChecking accept-new
+BatchMode yes
+LogLevel ERROR
+KexAlgorithms curve25519-sha256
+END
+printf '#!/bin/sh\nexec /usr/bin/ssh -F %s "$@"\n' $lab/ssh_config >$lab/client/ssh
+chmod +x $lab/client/ssh
+PATH=$lab/client:$bin:$PATH
+for host in alpha beta; do
+  boot $host /usr/sbin/sshd -D -e -f $lab/sshd_config
+  await ssh $host true
+done
+cd $lab
+cp $bin/* $lab/private
+printf '# the lab\r\nalpha slots=2\r\nroot@10.77.0.3:2' >$lab/hostfile
+
+run 0 rankrun --hostfile $lab/hostfile --tag-output hostname
+printed '[0] alpha' '[1] alpha' '[2] beta' '[3] beta'
+run 0 rankrun -H 10.77.0.1,login,beta --tag-output sh -c 'echo $RANKWIRE_LOCAL_SIZE ${SSH_CLIENT:+ssh}'
+printed '[0] 2' '[1] 2' '[2] 1 ssh'
+intact rankrun
+intact rankrun -H alpha,beta
+
+# Our ranks: shared memory inside a host, and TCP between the two.
+solve=(--hostfile $lab/hostfile --stats)
+run 0 rankrun "${solve[@]}" $bin/npb_ft
+verified
+run 0 $lab/private/rankrun "${solve[@]}" --preload-binary $lab/private/npb_ft
+verified
+run 0 "$mpich/bin/mpiexec" -launcher ssh -hosts alpha:2,beta:2 $bin/meet -routes
+met
+run 0 "$mpich/bin/mpiexec" -n 2 -genv RANKWIRE_STALL 300ms meet -late 1s
+said '^ +0 +Barrier +rank 1, in collective 1 .*meet/main.go:[0-9]+$'
+
+# MPICH's ranks under rankrun.
+run 0 rankrun -n 1 sum : -n 1 sum
+printed 'rank 0 of 2, sum 1, 2 here, program 0' 'rank 1 of 2, sum 1, 2 here, program 1'
+run 0 rankrun -H alpha:2,beta -x UCX_TLS=tcp,self -x FI_PROVIDER=tcp $bin/sum
+printed 'rank '{0,1}' of 3, sum 3, 2 here, program 0' 'rank 2 of 3, sum 3, 1 here, program 0'
+run 7 rankrun -n 2 sum 7
+said 'rank 1 on login aborted the job with code 7'
+
+# Hosts that cannot take part.
+run 1 $lab/private/rankrun -H alpha hostname
+said 'host alpha: .*use --preload-binary'
+run 1 rankrun -H alpha,absent hostname
+said 'host absent: ssh: connect to host absent port 22: No route to host'
+await clean
+
+echo "+ Ctrl-C reaches remote ranks through ssh"
+abandoned setsid env --default-signal=INT rankrun -H alpha,beta
+kill -INT -- -$job
+wait $job || (($? == 130)) || fail "want exit code 130: $(cat $lab/output)"
+clean || fail "left behind after Ctrl-C"
+
+echo "+ rankrun is killed"
+abandoned $lab/private/rankrun -H alpha,beta --preload-binary
+kill -KILL $job
+await clean
+
+echo "+ a cable is pulled under two jobs, of which one keeps going"
+rankrun -H alpha:2,beta:2 --keep-going $bin/meet -outlive >$lab/hardy 2>&1 </dev/null &
+hardy=$!
+await grep 'a world of 4 met' $lab/hardy
+abandoned rankrun -H alpha,beta
+ip link set beta down
+wait $job && fail "the job succeeded without beta"
+said 'lost host beta: no answer'
+wait $hardy || fail "the job that keeps going failed: $(cat $lab/hardy)"
+mv $lab/hardy $lab/output
+said 'lost host beta: no answer.*goes on without ranks 2-3'
+said 'a world of 2 met'
+await clean

@@ -1,0 +1,67 @@
+#!/bin/bash
+# Runs ranks under a real Slurm of two nodes, and rankrun inside its allocations.
+set -euo pipefail
+source ci/lib.sh
+source ci/cluster/lab.sh
+
+apt_install slurmctld slurmd slurm-client munge libpmix-dev iproute2 procps
+isolate
+
+go build -o $bin/ ./cmd/rankrun ./examples/npb_ft ./ci/cluster/meet
+PATH=$bin:$PATH
+
+mkdir -p /run/munge $lab/login/state
+export SLURM_CONF=$lab/slurm.conf
+cat >$SLURM_CONF <<END
+ClusterName=lab
+SlurmctldHost=login
+SlurmUser=root
+StateSaveLocation=$lab/login/state
+SlurmdSpoolDir=$lab/%n/spool
+SlurmdPidFile=$lab/%n/pid
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+MpiDefault=none
+NodeName=alpha,beta CPUs=4
+PartitionName=all Nodes=ALL Default=YES State=UP
+END
+mungekey --create --keyfile $lab/munge.key
+munged --foreground --force --key-file $lab/munge.key --seed-file $lab/munge.seed 2>/dev/null &
+await munge --no-input
+slurmctld -D >$lab/login/log 2>&1 &
+boot alpha slurmd -D
+boot beta slurmd -D
+await sh -c '[ "$(sinfo --noheader --states=idle --format=%D)" = 2 ]'
+cd $lab
+
+# Our ranks, with no rankrun.
+tasks=(srun --quiet --nodes=2 --ntasks-per-node=2)
+run 0 "${tasks[@]}" --mpi=pmi2 meet -routes
+met
+for plugin in none pmix; do
+  run 1 "${tasks[@]}" --mpi=$plugin meet
+  said 'as one of 4 tasks.*use srun --mpi=pmi2' 4
+done
+run 0 sbatch --quiet --wait --ntasks=4 --output=$lab/batch --wrap meet
+grep -qx 'a world of 1 met' $lab/batch || fail "a batch shell printed: $(cat $lab/batch)"
+
+# rankrun takes its hosts from the allocation. There is no sshd, so only srun reaches them.
+allocate=(salloc --quiet --nodes=2 --ntasks-per-node=2)
+run 0 "${allocate[@]}" rankrun --tag-output hostname
+printed '[0] alpha' '[1] alpha' '[2] beta' '[3] beta'
+run 0 "${allocate[@]}" rankrun --stats npb_ft
+verified
+run 0 "${allocate[@]}" --cpus-per-task=2 rankrun -n 3 --preload-binary sh -c 'echo $(hostname) $SLURM_CPUS_PER_TASK'
+printed 'alpha 2' 'alpha 2' 'beta 2'
+run 3 "${allocate[@]}" rankrun sh -c '[ $RANKWIRE_RANK = 3 ] && exit 3; exec tail -f /dev/null'
+said 'rank 3 on beta exited with code 3'
+intact "${allocate[@]}" rankrun -N 1
+await clean
+
+echo "+ rankrun is killed, and its allocation stays"
+abandoned "${allocate[@]}" sh -c 'rankrun -N 1 "$@" & echo $! >pid; exec sleep 600' sh
+kill -KILL "$(cat pid)"
+await clean

@@ -76,7 +76,7 @@ func TestJoinedPairMovesFromTCPToSharedMemoryInMidStream(t *testing.T) {
 				_, err := r.Engine.Wait(t.Context(), h)
 				assert.NoError(t, err)
 			}
-			_, more := c.Iprobe(&pml.Buffer{}, peer, pml.AnyTag)
+			_, more, _ := c.Iprobe(&pml.Buffer{}, peer, pml.AnyTag)
 			assert.False(t, more, "a message came twice")
 		})
 	}

@@ -68,6 +68,7 @@ type Engine struct {
 	posted     postedSet
 	unexpected unexpectedSet
 	probes     []*request
+	awaited    awaited
 	active     int // requests that have started and not ended
 	moving     int // those of them that are past their match
 	schedules  int // those of them that are collectives

@@ -96,6 +96,9 @@ func (e *Engine) postRecv(r *request) {
 
 // arrive takes an eager message, whose payload is borrowed.
 func (e *Engine) arrive(p *peer, env *envelope, payload []byte) {
+	if e.awaited.step != nil && e.intercept(p, env, payload) {
+		return
+	}
 	r := e.posted.take(env.key)
 	if r != nil && !r.outgrownBy(env) {
 		e.receiveEager(r, p, env, payload)
@@ -191,7 +194,7 @@ func (r *request) admit(env *envelope) int {
 // store puts part of a message where it belongs.
 func (r *request) store(part []byte, offset int) {
 	if r.combines() {
-		r.parent.run.combineInto(r.step, part, offset)
+		r.parent.run.schedule.combineInto(r.step, part, offset)
 	} else {
 		r.buf.unpack(part, offset)
 	}

@@ -99,12 +99,21 @@ const agreementBit = 1 << 30
 // other ranks would wait for ever; the loss of a rank revokes only its collectives.
 // The Failure then describes the step that failed.
 func (c *Comm) Run(ctx context.Context, s *Schedule) error {
-	e := c.e
-	e.lock()
-	call := e.enter()
-	_, err := e.finish(ctx, c.startSchedule(s, false))
+	c.e.lock()
+	err := c.run(ctx, s)
+	c.e.unlock()
+	return err
+}
+
+func (c *Comm) run(ctx context.Context, s *Schedule) error {
+	taken := c.sprint(s)
+	if taken > 0 && taken == len(s.Steps) {
+		c.collectives++
+		return nil
+	}
+	call := c.e.enter()
+	_, err := c.e.finish(ctx, c.startSchedule(s, taken, false))
 	call.leave()
-	e.unlock()
 	return err
 }
 
@@ -114,19 +123,19 @@ func (c *Comm) Start(s *Schedule) Handle {
 	defer c.e.unlock()
 	c.e.hurry()
 	call := c.e.enter()
-	h := c.startSchedule(s, true).handle
+	h := c.startSchedule(s, 0, true).handle
 	call.leave()
 	return h
 }
 
-func (c *Comm) startSchedule(s *Schedule, detached bool) *request {
+func (c *Comm) startSchedule(s *Schedule, taken int, detached bool) *request {
 	e := c.e
 	if s.Claim != nil {
 		s = c.verified(s)
 	}
 	r := e.requests.get()
 	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
-	s.run = run{schedule: s, signature: s.signature(), detached: detached}
+	s.run = run{schedule: s, next: taken, signature: s.signature(), detached: detached}
 	r.buf.Type, r.buf.Elem = s.Type, s.Elem
 	e.begin(r, stepped)
 	s.run.tag, r.result.Err = c.admitSchedule(s.resilient)
@@ -244,12 +253,12 @@ func (r *request) combines() bool {
 	return r.step != nil && (r.step.Action == RecvAfter || r.step.Action == RecvBefore)
 }
 
-func (run *run) combineInto(step *Step, part []byte, offset int) {
+func (s *Schedule) combineInto(step *Step, part []byte, offset int) {
 	dst, own := step.Dst[offset:][:len(part)], step.A[offset:][:len(part)]
 	if step.Action == RecvAfter {
-		run.schedule.Combine(dst, own, part)
+		s.Combine(dst, own, part)
 	} else {
-		run.schedule.Combine(dst, part, own)
+		s.Combine(dst, part, own)
 	}
 }
 

@@ -110,6 +110,8 @@ func (b *Builder) allgather(a algo.Algorithm, all *blocks, own []byte) {
 	case a == algo.Linear || t.n <= 2:
 		for d := 1; d < t.n; d++ {
 			b.send(t.after(d), own)
+		}
+		for d := 1; d < t.n; d++ {
 			b.recv(t.after(-d), all.at(t.after(-d)))
 		}
 		b.copy(all.at(t.me), own)

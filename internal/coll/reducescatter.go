@@ -89,6 +89,8 @@ func (b *Builder) linearReduceScatter(dst []byte, src *blocks) {
 	slots := blocks{data: b.spare((t.n - 1) * len(dst)), size: len(dst), first: 1}
 	for d := 1; d < t.n; d++ {
 		b.send(t.after(d), src.at(t.after(d)))
+	}
+	for d := 1; d < t.n; d++ {
 		b.recv(t.after(-d), slots.at(d))
 	}
 	b.fence()

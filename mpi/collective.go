@@ -1,7 +1,19 @@
 package mpi
 
+import (
+	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/pml"
+)
+
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier() error {
+	if c.trades(0) {
+		var t pml.Trade
+		coll.TradeBarrier(&t)
+		if ok, err := c.trade("Barrier", &t); ok {
+			return err
+		}
+	}
 	p := planAll("Barrier")
 	c.build(&p, 0).Barrier()
 	return c.run(&p, nil)
@@ -20,6 +32,12 @@ func (c *Comm) Ibarrier() Request {
 
 // Bcast copies the root's buf to that of every other rank, which must be as long.
 func Bcast[T any](c *Comm, buf []T, root int) error {
+	if t := new(pml.Trade); tradeOf(c, t, buf) && uint(root) < 2 {
+		coll.TradeBcast(t, c.rank, bytesOf(buf), root)
+		if ok, err := c.trade("Bcast", t); ok {
+			return err
+		}
+	}
 	p := planFor("Bcast", root, Op{})
 	return c.run(&p, planBcast(c, &p, buf))
 }
@@ -109,6 +127,12 @@ func planAllgather[T any](c *Comm, p *plan, dst, src []T) (err error) {
 // Alltoall cuts src and dst into a block for each rank, and copies block j of rank i's
 // src to block i of rank j's dst. dst may be src itself.
 func Alltoall[T any](c *Comm, dst, src []T) error {
+	if t := new(pml.Trade); tradeOf(c, t, src) && len(src)%2 == 0 && paired(dst, src) {
+		coll.TradeAlltoall(t, c.rank, bytesOf(dst), bytesOf(src))
+		if ok, err := c.trade("Alltoall", t); ok {
+			return err
+		}
+	}
 	p := planAll("Alltoall")
 	return c.run(&p, planAlltoall(c, &p, dst, src))
 }

@@ -391,3 +391,21 @@ func TestManyCollectivesRunAtOnceBesideMessages(t *testing.T) {
 		require.True(t, stray.Cancel(), "a wildcard took a collective's message")
 	})
 }
+
+func TestTwoRanksMayMixBlockingAndNonblockingForms(t *testing.T) {
+	for _, budget := range []string{"64M", "0"} { // without a budget, no message can leave at once
+		t.Run(budget, func(t *testing.T) {
+			t.Setenv("RANKWIRE_UNEXPECTED_BUDGET", budget)
+			mpitest.Run(t, 2, func(t *testing.T, c *mpi.Comm) {
+				for variant := range 16 {
+					own := variant >> (2 * c.Rank())
+					for _, count := range []int{0, 1, 511, 512, 1023, 1024} {
+						e := exercise{t, c, count, variant % 2, own&1 != 0, own&2 != 0}
+						e.move()
+						e.reduce(reductions()[0])
+					}
+				}
+			})
+		})
+	}
+}

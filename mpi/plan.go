@@ -9,7 +9,8 @@ import (
 )
 
 // plan is a collective on its way to the engine. A plan function checks the arguments
-// and builds the schedule, and then every collective passes through Comm.run or Comm.start.
+// and builds the schedule, and then every collective passes through Comm.run or Comm.start,
+// but for the short cut in trade.go, which is closed while anything is checked or traced.
 type plan struct {
 	name     string
 	element  element
@@ -112,15 +113,19 @@ func (c *Comm) checkRank(name string, rank int) error {
 	return nil
 }
 
-// checkPair checks buffers that are as long as each other, and either apart or the same.
+// paired reports whether two buffers are as long as each other, and either apart or the same.
+func paired[T any](dst, src []T) bool {
+	return len(dst) == len(src) && (!overlap(bytesOf(dst), bytesOf(src)) || &dst[0] == &src[0])
+}
+
 func checkPair[T any](dst, src []T) error {
-	if len(dst) != len(src) {
+	switch {
+	case paired(dst, src):
+		return nil
+	case len(dst) != len(src):
 		return invalid("dst has %d elements and src %d, and they must have as many", len(dst), len(src))
 	}
-	if overlap(bytesOf(dst), bytesOf(src)) && &dst[0] != &src[0] {
-		return invalid("dst and src overlap in part: they must be apart, or the same slice")
-	}
-	return nil
+	return invalid("dst and src overlap in part: they must be apart, or the same slice")
 }
 
 // names says which of a call's arguments holds a block for each rank, and which just one.

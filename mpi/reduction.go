@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/pml"
 )
 
 // reducing finds the element and the op's code for it.
@@ -44,6 +45,14 @@ func planReduce[T any](c *Comm, p *plan, dst, src []T) error {
 // Allreduce is Reduce to every rank. All get the same bits, and so does every run with
 // the same placement.
 func Allreduce[T any](c *Comm, dst, src []T, op Op) error {
+	if t := new(pml.Trade); tradeOf(c, t, src) && paired(dst, src) && op.user == nil {
+		if kernel, err := op.kernel(reflect.TypeFor[T]()); err == nil {
+			coll.TradeAllreduce(t, c.rank, bytesOf(dst), bytesOf(src), &kernel)
+			if ok, err := c.trade("Allreduce", t); ok {
+				return err
+			}
+		}
+	}
 	p := planFor("Allreduce", ProcNull, op)
 	return c.run(&p, planElementwise(c, &p, dst, src, (*coll.Builder).Allreduce))
 }

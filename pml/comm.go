@@ -23,6 +23,7 @@ type Comm struct {
 	broken      error // why no collective can start
 	agreements  uint32
 	collectives uint32         // how many have started
+	trade       *Schedule      // spare, for Trade
 	mourned     map[*peer]bool // the dead of which a wildcard receive has told
 }
 

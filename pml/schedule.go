@@ -58,11 +58,11 @@ type Schedule struct {
 var ErrDisagree = fmt.Errorf("%w: the ranks' calls differ", ErrInvalid)
 
 // signature stands in a message for its type: the stamp, and above it the type in short.
-func (s *Schedule) signature() uint32 {
-	if s.Type == AnyType {
-		return uint32(s.Stamp)
+func signature(typ uint32, stamp uint16) uint32 {
+	if typ == AnyType {
+		return uint32(stamp)
 	}
-	return (s.Type%math.MaxUint16+1)<<16 | uint32(s.Stamp)
+	return (typ%math.MaxUint16+1)<<16 | uint32(stamp)
 }
 
 // check says what is wrong with a message for a receive of want bytes.
@@ -135,7 +135,7 @@ func (c *Comm) startSchedule(s *Schedule, taken int, detached bool) *request {
 	}
 	r := e.requests.get()
 	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
-	s.run = run{schedule: s, next: taken, signature: s.signature(), detached: detached}
+	s.run = run{schedule: s, next: taken, signature: signature(s.Type, s.Stamp), detached: detached}
 	r.buf.Type, r.buf.Elem = s.Type, s.Elem
 	e.begin(r, stepped)
 	s.run.tag, r.result.Err = c.admitSchedule(s.resilient)
@@ -190,12 +190,10 @@ func (e *Engine) take(r *request, step *Step) {
 		e.work(r, step)
 		return
 	case SendStep:
-		buf := Buffer{Data: step.A, Type: s.run.signature}
-		k := r.node.key
-		if p := c.peer(step.Peer); r.note == nil && p.sends.len() == 0 && p.writeInline(k, &buf, 0) {
+		if r.note == nil && c.peer(step.Peer).sendNow(r.node.key, step.A, s.run.signature) {
 			return
 		}
-		child = c.newSend(&buf, step.Peer, int(k.tag), false)
+		child = c.newSend(&Buffer{Data: step.A, Type: s.run.signature}, step.Peer, int(s.run.tag), false)
 		child.blocking = true
 	case RecvStep:
 		child = c.newRecv(&Buffer{Data: step.Dst}, step.Peer, int(s.run.tag))

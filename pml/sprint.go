@@ -1,5 +1,7 @@
 package pml
 
+import "context"
+
 // A blocking collective of a few bytes is over in less time than its requests would
 // take to set up. So Run first takes the steps one after another, with no request and
 // without dropping the lock, for as long as each is done at once. What is left, and
@@ -22,17 +24,17 @@ type awaited struct {
 // sprint returns how many of the steps it has taken, under the tag that s is going to get.
 func (c *Comm) sprint(s *Schedule) int {
 	e := c.e
-	if c.err != nil || c.broken != nil || e.phase != running || s.Claim != nil || s.UserOp || s.resilient || e.cfg.Observe != nil {
+	if !c.maySprint() || s.Claim != nil || s.UserOp || s.resilient {
 		return 0
 	}
-	k := key{c.id | collectiveBit, c.rank, int32((c.collectives + 1) % agreementBit)}
-	s.run.signature = s.signature()
+	k := c.nextKey()
+	s.run.signature = signature(s.Type, s.Stamp)
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		switch {
 		case step.Action == Fence:
 		case step.Action == SendStep:
-			if p := c.peer(step.Peer); p.sends.len() > 0 || !p.writeInline(k, &Buffer{Data: step.A, Type: s.run.signature}, 0) {
+			if !c.peer(step.Peer).sendNow(k, step.A, s.run.signature) {
 				return i
 			}
 		case len(step.Dst) > sprintBytes:
@@ -45,6 +47,55 @@ func (c *Comm) sprint(s *Schedule) int {
 		}
 	}
 	return len(s.Steps)
+}
+
+func (c *Comm) maySprint() bool {
+	return c.err == nil && c.broken == nil && c.e.phase == running && c.e.cfg.Observe == nil
+}
+
+// nextKey is that of the messages which the next collective sends.
+func (c *Comm) nextKey() key {
+	return key{c.id | collectiveBit, c.rank, int32((c.collectives + 1) % agreementBit)}
+}
+
+func (p *peer) sendNow(k key, data []byte, signature uint32) bool {
+	return p.sends.len() == 0 && p.writeInline(k, &Buffer{Data: data, Type: signature}, 0)
+}
+
+// Trade is a whole collective between two ranks, of at most one message each way.
+// Its fields mean what they do in a Schedule.
+type Trade struct {
+	Type, Elem uint32
+	Stamp      uint16
+	Sends      bool
+	Receive    Action // or Fence, for none
+	Out, In    []byte // Out is also the other operand of Combine, and may be In
+	Combine    func(dst, a, b []byte)
+}
+
+// Trade is Run with no schedule to build before the message leaves. If that cannot
+// leave at once, it does nothing and reports false.
+func (c *Comm) Trade(ctx context.Context, t *Trade) (ok bool, err error) {
+	e, other := c.e, 1-int(c.rank)
+	e.lock()
+	ok = c.maySprint() && (!t.Sends || c.peer(other).sendNow(c.nextKey(), t.Out, signature(t.Type, t.Stamp)))
+	switch {
+	case !ok:
+	case t.Receive == Fence:
+		c.collectives++
+	default:
+		s := c.trade
+		if c.trade = nil; s == nil {
+			s = &Schedule{Steps: []Step{{Peer: other}}}
+		}
+		step := &s.Steps[0]
+		s.Type, s.Elem, s.Stamp, s.Combine = t.Type, t.Elem, t.Stamp, t.Combine
+		step.Action, step.Dst, step.A = t.Receive, t.In, t.Out
+		err = c.run(ctx, s)
+		step.Dst, step.A, c.trade = nil, nil, s
+	}
+	e.unlock()
+	return ok, err
 }
 
 // receiveSoon reports whether the step's message was there, or came within a few polls.

@@ -86,25 +86,36 @@ func (p *Pool) Put(b *Builder) {
 	}
 }
 
-// stamp sums up what the ranks must agree on. Variant tells apart the forms of c.
 func (b *Builder) stamp(c algo.Collective, variant uint8, size, root int) {
+	b.Stamp = stamp(c, b.group.forced.Algorithm[c], variant, size, root)
+}
+
+// stamp sums up what the ranks must agree on. Variant tells apart the forms of c.
+func stamp(c algo.Collective, forced algo.Algorithm, variant uint8, size, root int) uint16 {
 	const odd = 0x9e3779b97f4a7c15
-	call := uint64(root)<<24 | uint64(variant)<<8 | uint64(b.group.forced.Algorithm[c])<<4 | uint64(c)
-	b.Stamp = uint16((uint64(size)*odd>>7 ^ call) * odd >> 48)
+	call := uint64(root)<<24 | uint64(variant)<<8 | uint64(forced)<<4 | uint64(c)
+	return uint16((uint64(size)*odd>>7 ^ call) * odd >> 48)
 }
 
 // The variants that are not an op's ID.
 const (
 	varying   = 1 << 7
 	exclusive = 1 << 7
+	ofBytes   = 1 << 6
 )
 
-// use follows stamp. In a reduction not even bytes match another type.
-func (b *Builder) use(op Op) {
+// use stamps a reduction, and sets its op.
+func (b *Builder) use(c algo.Collective, op Op, form uint8, size, root int) {
+	b.stamp(c, op.variant(b.Type)^form, size, root)
 	b.Combine, b.UserOp = op.Combine, op.User
-	if b.Type == pml.AnyType {
-		b.Stamp++
+}
+
+// variant sets bytes apart, since in a reduction they match no other type.
+func (op *Op) variant(typ uint32) uint8 {
+	if typ == pml.AnyType {
+		return op.ID | ofBytes
 	}
+	return op.ID
 }
 
 // add appends a step. Those past the end are zero, so only what counts need be written.

@@ -9,8 +9,7 @@ import (
 // Reduce leaves the reduction of every src in the root's dst, which may be its src.
 // The others' dst is not used.
 func (b *Builder) Reduce(dst, src []byte, op Op, root int) {
-	b.stamp(algo.Reduce, op.ID, len(src), root)
-	b.use(op)
+	b.use(algo.Reduce, op, 0, len(src), root)
 	g := b.group
 	if g.all.me != root {
 		dst = nil
@@ -42,8 +41,7 @@ func (b *Builder) reduce(a algo.Algorithm, acc, src []byte, root int) {
 
 // Allreduce leaves the same bits in every dst, which may be src.
 func (b *Builder) Allreduce(dst, src []byte, op Op) {
-	b.stamp(algo.Allreduce, op.ID, len(src), 0)
-	b.use(op)
+	b.use(algo.Allreduce, op, 0, len(src), 0)
 	if b.group.twoLevel(algo.Allreduce, op.User) {
 		b.upAndDown(algo.Allreduce, dst, src)
 	} else {

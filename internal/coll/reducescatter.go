@@ -5,8 +5,7 @@ import "github.com/rankwire/rankwire/internal/coll/algo"
 // ReduceScatter leaves in dst the reduction of this rank's block of every src. Dst may
 // be that block of src, or its first.
 func (b *Builder) ReduceScatter(dst, src []byte, op Op) {
-	b.stamp(algo.ReduceScatter, op.ID, len(dst), 0)
-	b.use(op)
+	b.use(algo.ReduceScatter, op, 0, len(dst), 0)
 	result := dst
 	if same(dst, src) && b.team.me > 0 {
 		result = b.Take(len(dst))

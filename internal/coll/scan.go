@@ -8,15 +8,13 @@ import (
 
 // Scan leaves in dst, which may be src, the reduction over the ranks up to this one.
 func (b *Builder) Scan(dst, src []byte, op Op) {
-	b.stamp(algo.Scan, op.ID, len(src), 0)
-	b.use(op)
+	b.use(algo.Scan, op, 0, len(src), 0)
 	b.scan(b.choose(algo.Scan, len(src)), dst, src, 0)
 }
 
 // Exscan is Scan over the ranks before this one. Rank 0's dst stays as it is.
 func (b *Builder) Exscan(dst, src []byte, op Op) {
-	b.stamp(algo.Scan, op.ID^exclusive, len(src), 0)
-	b.use(op)
+	b.use(algo.Scan, op, exclusive, len(src), 0)
 	me, before := b.team.me, dst
 	if me+1 < b.team.n {
 		b.send(me+1, src)

@@ -8,7 +8,7 @@ import (
 
 // Revoke makes every unmatched operation on c, now and later and on all its ranks,
 // end with ErrRevoked. One rank calls it to free those that wait in vain after a loss.
-// Agree and Shrink still work.
+// It covers the windows made on c, but no other communicator. Agree and Shrink still work.
 func (c *Comm) Revoke() { c.pml.Revoke() }
 
 // Agree tells every surviving rank of c whether all of them passed true. It is a

@@ -52,6 +52,7 @@ func newWindow(parent *Comm, t reflect.Type, e element, size int) (*window, erro
 	if err != nil {
 		return nil, err
 	}
+	c.pml.Follow(parent.pml)
 	plain := c.WithContext(context.Background())
 	if c = plain; parent.ctx != nil {
 		c = c.WithContext(parent.ctx)
@@ -64,15 +65,17 @@ func newWindow(parent *Comm, t reflect.Type, e element, size int) (*window, erro
 	if own.ref, own.ready = ref, ownErr == nil; own.ready {
 		w.segment = s
 	}
-	if err := errors.Join(ownErr, w.meet(own)); err != nil {
+	if err := errors.Join(ownErr, w.meet(parent, own)); err != nil {
+		c.Revoke() // after a death, other ranks may have succeeded
 		return nil, errors.Join(err, w.release())
 	}
 	return w, nil
 }
 
 // meet maps the parts that it can, and serves this one if some rank cannot.
-func (w *window) meet(own windowCard) error {
-	c, cards := w.c, make([]windowCard, w.c.size)
+// It talks on the parent, since a death may have left some rank without the duplicate.
+func (w *window) meet(c *Comm, own windowCard) error {
+	cards := make([]windowCard, c.size)
 	if err := Allgather(c, cards, []windowCard{own}); err != nil {
 		return err
 	}
@@ -117,7 +120,9 @@ func (w *window) access(name string, rank, offset, count int, o *order) error {
 	case offset < 0 || count > w.targets[rank].count-offset:
 		err = invalid("%d elements at offset %d leave that rank's %d", count, offset, w.targets[rank].count)
 	case w.targets[rank].part != nil:
-		err = w.perform(w.targets[rank].part, w.c.rank, o)
+		if err = w.c.pml.Trouble(rank); err == nil {
+			err = w.perform(w.targets[rank].part, w.c.rank, o)
+		}
 	default:
 		err = w.send(rank, o)
 	}

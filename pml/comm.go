@@ -20,6 +20,7 @@ type Comm struct {
 	peers       []*peer // filled on first use
 	err         error   // why no operation can start
 	revoked     bool
+	leader      *Comm // whose Revoke revokes this one too, or nil
 	broken      error // why no collective can start
 	agreements  uint32
 	collectives uint32         // how many have started

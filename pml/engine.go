@@ -84,8 +84,10 @@ type Engine struct {
 	dead    []*peer // those lost before they had closed
 	comms   map[uint64]*Comm
 	revoked map[uint64]cause // by communicator
-	phase   phase
-	closer  *waiter
+	// troubled is set at the first death or revocation, and is read without the lock.
+	troubled atomic.Bool
+	phase    phase
+	closer   *waiter
 
 	waiting
 	background

@@ -105,6 +105,7 @@ func (p *peer) lose(why error) {
 	if died {
 		p.err = fmt.Errorf("%w: %w", ErrPeerLost, why)
 		e.dead = append(e.dead, p)
+		e.troubled.Store(true)
 	}
 	for _, l := range p.lanes {
 		l.ep.Close()

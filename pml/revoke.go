@@ -31,6 +31,32 @@ func (c *Comm) Revoke() {
 	c.revoke(byProgram, true)
 }
 
+// Follow has c revoked whenever leader is, or has been.
+func (c *Comm) Follow(leader *Comm) {
+	c.e.lock()
+	defer c.e.unlock()
+	if c.leader = leader; c.e.revoked[leader.id] == byProgram {
+		c.revoke(byProgram, false)
+	}
+}
+
+// Trouble returns why a message to a rank would fail: c is revoked, or the rank has died.
+// It is for those who reach the rank's memory without messages, and costs one load until then.
+func (c *Comm) Trouble(rank int) error {
+	if !c.e.troubled.Load() {
+		return nil
+	}
+	c.e.lock()
+	defer c.e.unlock()
+	if c.revoked {
+		return ErrRevoked
+	}
+	if p := c.e.peers[c.members[rank]]; p != nil && p.lost {
+		return p.err
+	}
+	return nil
+}
+
 // revoke passes the news on. The rank where it starts tells all others, since some
 // may have closed c and relay nothing. They tell their neighbours at each power of
 // two, in case that rank dies first.
@@ -72,6 +98,12 @@ func (e *Engine) revokeContexts(id uint64, why cause) {
 		return
 	}
 	e.revoked[id] = why
+	e.troubled.Store(true)
+	for _, c := range e.comms {
+		if why == byProgram && c.leader != nil && c.leader.id == id {
+			c.revoke(why, false)
+		}
+	}
 	e.requests.eachActive(func(r *request) {
 		if r.comm.id != id {
 			return

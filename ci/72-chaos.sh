@@ -1,0 +1,5 @@
+#!/bin/bash
+# Kills ranks at random moments, over shm, cci-tcp and cci-sock.
+set -euo pipefail
+
+go test ./internal/chaos -count=1 -run RandomKills -v -kills 60 | grep -Ev '^(=== RUN|    --- PASS)'

@@ -182,6 +182,42 @@ func TestAnyRanksContextEndsAJoinOnAllAndRevokesNothing(t *testing.T) {
 	}
 }
 
+func TestCancellingAtAnyMomentLeavesNeitherSideWaiting(t *testing.T) {
+	for round := range 24 {
+		l := listen(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		// Neither job ends first, since that would free the other anyway.
+		var returned sync.WaitGroup
+		returned.Add(2)
+		side := func(i int, join func(*mpi.Comm) (*mpi.Comm, error)) separateJob {
+			return separateJob{1, func(t *testing.T, c *mpi.Comm) {
+				defer returned.Wait()
+				defer returned.Done()
+				defer l.Close() // frees an Accept that has passed the caller over
+				if round%2 == i {
+					c = c.WithContext(ctx)
+				}
+				both, err := join(c)
+				if err == nil {
+					err = both.Barrier()
+				}
+				if err != nil {
+					assert.Regexp(t, "context canceled|listener is closed|peer lost|revoked", err.Error())
+				}
+			}}
+		}
+		sideBySide(t,
+			side(0, func(c *mpi.Comm) (*mpi.Comm, error) {
+				return mpi.Accept(c, l, func(mpi.Caller) error {
+					time.AfterFunc(time.Duration(round*round)*5*time.Microsecond, cancel)
+					return nil
+				}, 0)
+			}),
+			side(1, func(c *mpi.Comm) (*mpi.Comm, error) { return mpi.Dial(c, l.Addr(), joinSecret, "", 0) }))
+	}
+}
+
 func TestDeadlineEndsAnAcceptThatNobodyDials(t *testing.T) {
 	l := listen(t)
 	mpitest.Run(t, 1, func(t *testing.T, c *mpi.Comm) {

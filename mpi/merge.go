@@ -173,11 +173,13 @@ func (m *merger) meet(contact meeter, ours [][]byte) (roster, error) {
 		m.partner = partner.Name
 		return err
 	})
+	if meeting.Confirmed {
+		m.id = meeting.ID &^ 3
+		m.bridge = m.pair(m.id + 2)
+	}
 	if err != nil {
 		return roster{}, err
 	}
-	m.id = meeting.ID &^ 3
-	m.bridge = m.pair(m.id + 2)
 	if transport, _ := m.bridge.Route(1-m.bridge.rank, 0); transport == "" {
 		w.Contact(m.partner)
 	}

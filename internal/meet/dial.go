@@ -25,6 +25,8 @@ const (
 type Meeting struct {
 	Theirs Hello
 	ID     uint64 // random, and the same on both sides
+	// Confirmed, beside an error, says that the listener may count on the meeting all the same.
+	Confirmed bool
 }
 
 // RejectedError is the listener's decision not to join.
@@ -79,10 +81,13 @@ func call(conn net.Conn, secret string, ours Hello, prepare func(Hello) error) (
 	if err == nil {
 		err = prepare(hello)
 	}
-	if err == nil {
-		_, err = conn.Write(s.record(kindConfirm, nil))
+	if err != nil {
+		return Meeting{}, err
 	}
-	return Meeting{Theirs: hello, ID: s.id()}, err
+	if _, err = conn.Write(s.record(kindConfirm, nil)); err == nil {
+		_, _, err = s.read(conn, kindSeal)
+	}
+	return Meeting{Theirs: hello, ID: s.id(), Confirmed: true}, err
 }
 
 // explain replaces the errors of a closed connection by the reason for which it was closed.

@@ -126,7 +126,7 @@ func (l *Listener) Accept(ctx context.Context, ours Hello, admit func(from strin
 		select {
 		case c := <-l.proven:
 			if c.decide(ctx, ours, admit) {
-				return Meeting{Theirs: c.hello, ID: c.id()}, nil
+				return Meeting{Theirs: c.hello, ID: c.id(), Confirmed: true}, nil
 			}
 		case <-l.open.Done():
 			return Meeting{}, net.ErrClosed
@@ -150,5 +150,8 @@ func (c caller) decide(ctx context.Context, ours Hello, admit func(string, Hello
 		return false
 	}
 	_, _, err := c.read(c.conn, kindConfirm)
+	if err == nil {
+		_, err = c.conn.Write(c.record(kindSeal, nil))
+	}
 	return err == nil
 }

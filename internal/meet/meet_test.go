@@ -42,7 +42,7 @@ func expectMeeting(t *testing.T, l *Listener, meetings <-chan Meeting) uint64 {
 	m, err := Dial(t.Context(), l.Addr(), secret, hello(note), agree)
 	require.NoError(t, err)
 	assert.Equal(t, hello("listener"), m.Theirs)
-	assert.Equal(t, Meeting{Theirs: hello(note), ID: m.ID}, <-meetings)
+	assert.Equal(t, Meeting{Theirs: hello(note), ID: m.ID, Confirmed: true}, <-meetings)
 	return m.ID
 }
 
@@ -70,6 +70,25 @@ func TestCallerThatGivesUpIsPassedOver(t *testing.T) {
 	_, err := Dial(t.Context(), l.Addr(), secret, hello("fickle"), func(Hello) error { return io.ErrNoProgress })
 	assert.ErrorIs(t, err, io.ErrNoProgress)
 	expectMeeting(t, l, meetings)
+}
+
+func TestDiallerLearnsThatTheListenerGaveUpAfterItsVerdict(t *testing.T) {
+	l, err := Listen("127.0.0.1:0", secret)
+	require.NoError(t, err)
+	defer l.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	outcome := make(chan error, 1)
+	go func() {
+		_, err := l.Accept(ctx, hello(""), func(string, Hello) error { return nil })
+		outcome <- err
+	}()
+	_, err = Dial(t.Context(), l.Addr(), secret, hello(""), func(Hello) error {
+		cancel()
+		assert.ErrorIs(t, <-outcome, context.Canceled)
+		return nil
+	})
+	assert.ErrorContains(t, err, "closed before it had accepted")
 }
 
 func TestWaitsEndWithTheContextOrTheListener(t *testing.T) {

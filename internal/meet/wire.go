@@ -6,6 +6,7 @@
 //	  ◀───────────────────────── challenge, signed hello
 //	  signed verdict ──────────▶
 //	  ◀───────────────────────── signed confirmation
+//	  signed seal ─────────────▶
 //
 // Each signature covers both challenges, so none can be replayed. The dialler
 // signs first, so a stranger who calls gets nothing from which to guess the secret.
@@ -49,6 +50,7 @@ const (
 	kindAccepted                 // Hello
 	kindRejected                 // the reason
 	kindConfirm                  // empty
+	kindSeal                     // empty
 )
 
 // Hello introduces one side.

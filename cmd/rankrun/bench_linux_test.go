@@ -12,9 +12,9 @@ import (
 // which has no MPI, show the launcher's share.
 func BenchmarkEmptyJob(b *testing.B) {
 	bin := b.TempDir()
-	output, err := exec.Command("go", "build", "-o", bin, ".", "../../examples/hello").CombinedOutput()
+	output, err := exec.Command("go", "build", "-o", bin, ".", "./testdata/empty", "../../examples/hello").CombinedOutput()
 	require.NoError(b, err, "%s", output)
-	for _, program := range []string{filepath.Join(bin, "hello"), "true"} {
+	for _, program := range []string{filepath.Join(bin, "empty"), filepath.Join(bin, "hello"), "true"} {
 		for _, ranks := range []string{"2", "64"} {
 			b.Run(filepath.Base(program)+"/ranks="+ranks, func(b *testing.B) {
 				for b.Loop() {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/internal/pmi"
+	"github.com/rankwire/rankwire/internal/tether"
 )
 
 func must[T any](v T, err error) T {
@@ -36,6 +37,10 @@ func rankMain(role string, args []string) {
 		next := must(c.Get(fmt.Sprint("name-", (c.Rank()+1)%c.Size())))
 		fmt.Printf("%d on host %d hears from %s\n", c.Rank(), c.Hosts()[c.Rank()], next)
 		check(c.Barrier())
+		check(c.Finalize())
+	case "future":
+		c := must(pmi.FromEnv())
+		fmt.Println("tethered:", must(c.Tether(tether.Version+1)) != nil)
 		check(c.Finalize())
 	case "lines":
 		for length := range strings.SplitSeq(args[0], ",") {

@@ -79,7 +79,9 @@ func Main(remote bool) {
 func (a *agent) run(remote bool) error {
 	children, signals := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// A write to a rank that has just died raises this too. Ignoring it would pass to the ranks.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := proctree.Adopt(); err != nil {
 		return err
 	}

@@ -110,6 +110,10 @@ func (e *Engine) revokeContexts(id uint64, why cause) {
 		}
 		r.comm.mark(why) // it may be closed, and still have operations running
 		if _, ended := e.revocation(r.node.key); ended {
+			if r.state == offered {
+				// The receiver must know first, or a later message would take this one's place.
+				r.peer.send(control{kind: kindRevoke, offset: id, length: uint64(why)})
+			}
 			e.cancel(r, why.err())
 		}
 	})

@@ -34,6 +34,7 @@ func losses() map[string]func(*rank) {
 		"collectives fail":                    failCollectives,
 		"a window's locks and accesses fail":  failWindow,
 		"Revoke frees a window's waiters":     revokeWindow,
+		"Revoke lets no message overtake":     revokeInOrder,
 		"Revoke, Agree and Shrink mend a job": mend,
 	}
 }
@@ -210,6 +211,33 @@ func revokeWindow(r *rank) {
 	}
 	r.regroup()
 	require.ErrorIs(r, w.Close(), mpi.ErrRevoked)
+}
+
+// Rank 0 revokes as soon as its messages have arrived. The first, which is large, is then
+// taken back, and the second must not pass for it.
+func revokeInOrder(r *rank) {
+	const large = 1 << 20
+	for range 50 {
+		c, err := r.Dup()
+		r.must(err)
+		r.must(second(r.Agree(true)))
+		var sends []mpi.Request
+		for to := 1; r.Rank() == 0 && to < r.Size(); to++ {
+			sends = append(sends, mpi.Isend(c, make([]byte, large), to, 0), mpi.Isend(c, []byte{1}, to, 0))
+		}
+		r.must(r.Barrier())
+		if r.Rank() == 0 {
+			c.Revoke()
+		}
+		for err == nil {
+			var status mpi.Status
+			status, err = mpi.Probe[byte](c, 0, 0)
+			require.True(r, err != nil || status.Count == large, "a message was overtaken")
+		}
+		require.ErrorIs(r, errors.Join(err, mpi.WaitAll(sends...)), mpi.ErrRevoked)
+	}
+	r.killVictim()
+	r.regroup()
 }
 
 // Rank 0 finds the victim dead, while the others wait for rank 0.

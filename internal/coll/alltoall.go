@@ -23,6 +23,8 @@ func (b *Builder) alltoall(a algo.Algorithm, dst, src *blocks) {
 	switch a {
 	case algo.Bruck:
 		b.bruckAlltoall(dst, src)
+	case algo.Flat:
+		b.flatAlltoall(dst.data, src.data, src.size)
 	case algo.Pairwise:
 		// Partners swap blocks, so in place needs room for only one.
 		for round := range t.n {
@@ -61,6 +63,45 @@ func (b *Builder) alltoall(a algo.Algorithm, dst, src *blocks) {
 func (b *Builder) stage(room, data []byte) []byte {
 	b.copy(room, data)
 	return room
+}
+
+// flatAlltoall gathers all the blocks on member 0, which sorts and scatters them.
+func (b *Builder) flatAlltoall(dst, src []byte, size int) {
+	t := b.team
+	if t.me != 0 {
+		inPieces(b.send, 0, src)
+		b.fence()
+		inPieces(b.recv, 0, dst)
+		return
+	}
+	rows := blocks{data: b.Take(t.n * len(src)), size: len(src)}
+	for from := 1; from < t.n; from++ {
+		inPieces(b.recv, from, rows.at(from))
+	}
+	b.copy(rows.at(0), src)
+	b.fence()
+	// Each column leaves as soon as it is whole, and the root's own is the last.
+	for to := t.n - 1; to >= 0; to-- {
+		column := blocks{data: dst, size: size}
+		if to > 0 {
+			column.data = b.Take(len(dst))
+		}
+		for from := range t.n {
+			b.copy(column.at(from), rows.at(from)[to*size:][:size])
+		}
+		if to > 0 {
+			inPieces(b.send, to, column.data)
+		}
+	}
+}
+
+// inPieces moves buf in messages small enough to leave without an answer, which on a
+// crowded host would cost each side a turn on the CPU.
+func inPieces(move func(peer int, buf []byte), peer int, buf []byte) {
+	for ; len(buf) > smallMessage; buf = buf[smallMessage:] {
+		move(peer, buf[:smallMessage])
+	}
+	move(peer, buf)
 }
 
 // bruckAlltoall sends the block for the member k places on by one hop for each bit

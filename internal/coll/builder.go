@@ -168,30 +168,34 @@ func (b *Builder) merge(dst, own, other []byte, earlier bool) {
 
 // fold is merge with a message from another rank, and includes a fence. Dst may be own.
 func (b *Builder) fold(dst, own []byte, from int) {
-	earlier := from < b.team.me
-	if b.direct(len(dst)) {
-		step := b.add(pml.RecvAfter)
-		if earlier {
-			step.Action = pml.RecvBefore
-		}
-		step.Peer, step.Dst, step.A = b.team.rank(from), dst, own
-		b.fence()
+	if !b.direct(len(dst), b.team.oneHost && !b.team.crowded) {
+		b.foldCopy(dst, own, from)
 		return
 	}
+	step := b.add(pml.RecvAfter)
+	if from < b.team.me {
+		step.Action = pml.RecvBefore
+	}
+	step.Peer, step.Dst, step.A = b.team.rank(from), dst, own
+	b.fence()
+}
+
+// foldCopy is fold by way of a whole copy. It writes to own only after its fence.
+func (b *Builder) foldCopy(dst, own []byte, from int) {
 	other := dst
 	if same(dst, own) {
 		other = b.spare(len(dst))
 	}
 	b.recv(from, other)
 	b.fence()
-	b.merge(dst, own, other, earlier)
+	b.merge(dst, own, other, from < b.team.me)
 }
 
 // direct reports whether to reduce straight from the transport. That rules RDMA out,
-// which between hosts is worth more than the saved copy.
-func (b *Builder) direct(size int) bool {
+// so for a large message the caller says whether the saved copy is worth more.
+func (b *Builder) direct(size int, evenLarge bool) bool {
 	return size > 0 && !b.UserOp && b.Elem <= 64 && b.Elem&(b.Elem-1) == 0 &&
-		b.group.forced.Direct.Or(size <= smallMessage || b.team.oneHost && !b.team.crowded)
+		b.group.forced.Direct.Or(size <= smallMessage || evenLarge)
 }
 
 // unfence makes the messages from step start on all begin at once, and leaves them running.

@@ -11,6 +11,10 @@ const (
 	fewRanks = 8
 	// largeShare is a rank's share of a buffer that pays for a round of its own.
 	largeShare = 64 << 10
+	// cachedBuffer is the most that two ranks had better both reduce in full, to save a round.
+	cachedBuffer = 512 << 10
+	// maxTransposed is the most of an Alltoall, over all ranks, that one rank should sort.
+	maxTransposed = 256 << 10
 )
 
 // choose picks the team's algorithm for c. Size is the length of the buffer, or of one
@@ -40,7 +44,7 @@ func chooseRoomy(c algo.Collective, size, n int) algo.Algorithm {
 	case algo.Reduce:
 		return either(n > 2 && size >= largeShare, algo.Halving, algo.Binomial)
 	case algo.Allreduce:
-		if size <= smallMessage {
+		if size <= smallMessage || n == 2 && size > 2*smallMessage && size <= cachedBuffer {
 			return algo.Doubling
 		}
 		// Halving moves the whole buffer twice more unless n is a power of two.
@@ -75,7 +79,11 @@ func chooseCrowded(c algo.Collective, size, n int) algo.Algorithm {
 	case algo.Allreduce:
 		return either(size/n <= largeShare, algo.Flat, algo.Linear)
 	case algo.Alltoall:
-		return either(n > 1<<flatBits && size <= tinyBlock, algo.Bruck, algo.Linear)
+		if n > 1<<flatBits {
+			return either(size <= tinyBlock, algo.Bruck, algo.Linear)
+		}
+		// All at once needs n² connections, each with cold memory.
+		return either(n > fewRanks && n*n*size <= maxTransposed, algo.Flat, algo.Linear)
 	default:
 		return algo.Flat
 	}

@@ -119,7 +119,7 @@ func (f form) sizeClasses(n int) []int {
 	if slices.Contains([]algo.Collective{algo.Bcast, algo.Reduce, algo.Allreduce}, f.collective) {
 		return []int{0, elem, 2 * smallMessage, largeShare + elem, n * (largeShare + elem)}
 	}
-	return []int{0, elem, 2 * tinyBlock, smallMessage + elem}
+	return []int{0, elem, 4 * tinyBlock, smallMessage + elem}
 }
 
 func (f form) sizedTrial(n, size int, op Op) *trial {

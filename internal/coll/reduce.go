@@ -118,6 +118,16 @@ func (b *Builder) onCube(a algo.Algorithm, acc, src []byte, root int) {
 
 // double trades whole partial results along each edge of the cube.
 func (b *Builder) double(c *cube, dst, src []byte) {
+	// A large buffer is sooner read by RDMA, in one step, than asked for in fragments.
+	if !b.direct(len(src), false) {
+		for d := 1; d < c.n; d *= 2 {
+			b.send(c.member(c.me^d), src)
+			b.foldCopy(dst, src, c.member(c.me^d))
+			src = dst
+		}
+		b.copy(dst, src)
+		return
+	}
 	src, next, then := b.alternate(dst, src, bits.Len(uint(c.n))-1)
 	for d := 1; d < c.n; d *= 2 {
 		partner := c.member(c.me ^ d)

@@ -65,7 +65,7 @@ func (c Collective) Algorithms() []Algorithm {
 		Gather:        {Binomial, Flat},
 		Scatter:       {Binomial, Flat},
 		Allgather:     {Bruck, Ring, Linear, Flat},
-		Alltoall:      {Bruck, Pairwise, Linear},
+		Alltoall:      {Bruck, Pairwise, Linear, Flat},
 	}[c]
 }
 

@@ -116,10 +116,10 @@ func cancels(r *rank, c *mpi.Comm, key int) error {
 // collectives run on a new communicator with the ranks in reverse.
 func collectives(r *rank, parent *mpi.Comm, key int) error {
 	c, err := parent.Split(0, -parent.Rank())
-	defer c.Close()
 	if err != nil {
 		parent.Revoke()
 	}
+	defer c.Close()
 	// A death can leave just some ranks with c, who would wait there for the others.
 	if ok, lost := parent.Agree(err == nil); !ok || lost != nil {
 		return errors.Join(err, lost, mpi.ErrRevoked)

@@ -1,0 +1,5 @@
+package mpitest_test
+
+import "testing"
+
+func TestTheExamplePasses(t *testing.T) { everyRankGetsTheSum(t) }

@@ -22,15 +22,26 @@ type userOp struct {
 // The built-in ops. One that does not fit the element's type gives ErrInvalid.
 var (
 	// Sum and Prod are for integers, which wrap around, floats and complex numbers.
-	Sum, Prod = builtin(reduce.Sum), builtin(reduce.Prod)
+	Sum  = builtin(reduce.Sum)
+	Prod = builtin(reduce.Prod)
+
 	// Min and Max are for integers and floats. As in Go, a NaN wins, and -0 is less than +0.
-	Min, Max = builtin(reduce.Min), builtin(reduce.Max)
+	Min = builtin(reduce.Min)
+	Max = builtin(reduce.Max)
+
 	// LogicalAnd, LogicalOr and LogicalXor are for bools, and for integers, where they yield 0 or 1.
-	LogicalAnd, LogicalOr, LogicalXor = builtin(reduce.LogicalAnd), builtin(reduce.LogicalOr), builtin(reduce.LogicalXor)
+	LogicalAnd = builtin(reduce.LogicalAnd)
+	LogicalOr  = builtin(reduce.LogicalOr)
+	LogicalXor = builtin(reduce.LogicalXor)
+
 	// BitAnd, BitOr and BitXor are for integers.
-	BitAnd, BitOr, BitXor = builtin(reduce.BitAnd), builtin(reduce.BitOr), builtin(reduce.BitXor)
+	BitAnd = builtin(reduce.BitAnd)
+	BitOr  = builtin(reduce.BitOr)
+	BitXor = builtin(reduce.BitXor)
+
 	// MinLoc and MaxLoc are for a [Loc]. A tie goes to the lower index.
-	MinLoc, MaxLoc = builtin(reduce.MinLoc), builtin(reduce.MaxLoc)
+	MinLoc = builtin(reduce.MinLoc)
+	MaxLoc = builtin(reduce.MaxLoc)
 )
 
 // Loc is a number and where it was found, such as a rank, for MinLoc and MaxLoc.

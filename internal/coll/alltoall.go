@@ -81,10 +81,11 @@ func (b *Builder) flatAlltoall(dst, src []byte, size int) {
 	b.copy(rows.at(0), src)
 	b.fence()
 	// Each column leaves as soon as it is whole, and the root's own is the last.
+	columns := blocks{data: b.Take((t.n - 1) * len(dst)), size: len(dst), first: 1}
 	for to := t.n - 1; to >= 0; to-- {
 		column := blocks{data: dst, size: size}
 		if to > 0 {
-			column.data = b.Take(len(dst))
+			column.data = columns.at(to)
 		}
 		for from := range t.n {
 			b.copy(column.at(from), rows.at(from)[to*size:][:size])

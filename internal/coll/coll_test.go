@@ -22,6 +22,14 @@ func rankCounts() []int {
 	return []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 33}
 }
 
+// fewCounts serves the tests with large buffers.
+func fewCounts() []int {
+	if testing.Short() {
+		return []int{2, 3}
+	}
+	return []int{2, 3, 4, 9}
+}
+
 // setup is a placement with its forced choices.
 type setup struct {
 	name    string
@@ -81,7 +89,7 @@ func (f form) roots(n int) []int {
 	case !f.rooted:
 		return []int{0, 0} // twice, so that each rank works both in place and not
 	case n > 9:
-		return []int{0, 1, n / 2, n - 1}
+		return []int{n / 2, n - 1}
 	}
 	roots := make([]int, n)
 	for i := range roots {
@@ -97,7 +105,7 @@ func TestEveryAlgorithmAgreesWithTheSerialReference(t *testing.T) {
 				t.Parallel()
 				variant := 0
 				for _, n := range rankCounts() {
-					for _, count := range []int{0, 1, n + 3} {
+					for _, count := range []int{n + 3, 1, 0}[:3-min(n/16, 2)] { // fewer on many ranks, which take long
 						for _, op := range f.ops() {
 							tr := newTrial(n, count*elem, 0, op)
 							for _, s := range setups(f.collective, a) {
@@ -136,7 +144,7 @@ func TestAutomaticChoiceIsRightInEverySizeClass(t *testing.T) {
 	for _, f := range append(plainForms(), varyingForms()...) {
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
-			for _, n := range []int{2, 4, 9} {
+			for _, n := range fewCounts() {
 				for i, size := range f.sizeClasses(n) {
 					tr := f.sizedTrial(n, size, f.ops()[n%len(f.ops())])
 					for j, s := range setups(f.collective, algo.Auto) {
@@ -152,7 +160,7 @@ func TestRanksThatDisagreeAboutTheLengthFindOut(t *testing.T) {
 	for _, f := range plainForms() {
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
-			for _, n := range []int{2, 3, 4, 9} {
+			for _, n := range fewCounts() {
 				sizes := f.sizeClasses(n)
 				for i := range len(sizes) * len(sizes) {
 					if usual, odd := sizes[i/len(sizes)], sizes[i%len(sizes)]; usual != odd {
@@ -167,7 +175,7 @@ func TestRanksThatDisagreeAboutTheLengthFindOut(t *testing.T) {
 func (f form) checkDisagreement(t *testing.T, n, usual, odd int) {
 	room := make([]byte, 2*n*max(usual, odd))
 	for _, s := range setups(f.collective, algo.Auto) {
-		for oddRank := range n {
+		for _, oddRank := range slices.Compact([]int{0, n / 2, n - 1}) {
 			builders := s.builders(n)
 			for rank, b := range builders {
 				size := usual

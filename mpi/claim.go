@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/rankwire/rankwire/pml"
 )
@@ -9,6 +10,10 @@ import (
 // claim describes a collective to the other ranks, when the job is being checked.
 func (p *plan) claim(input []byte) *pml.Claim {
 	claim := &pml.Claim{Terms: p.name, Input: input}
+	// The two forms of a collective work together.
+	if rest, nonblocking := strings.CutPrefix(p.name, "I"); nonblocking {
+		claim.Terms = strings.ToUpper(rest[:1]) + rest[1:]
+	}
 	if p.root != ProcNull {
 		claim.Terms += fmt.Sprint(", root ", p.root)
 	}

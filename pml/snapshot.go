@@ -14,15 +14,18 @@ type Pulse struct {
 	Watched bool
 	// Transferring says that matched data is on its way, which RDMA moves without frames.
 	Transferring bool
+	// Joined says that a rank of another job may yet send.
+	Joined bool
 }
 
 // Pulse does not count as a call of the program.
 func (e *Engine) Pulse() Pulse {
 	e.lock()
 	defer e.mu.Unlock()
-	pulse := Pulse{e.posted.count, e.watchers > 0, e.moving > 0}
+	pulse := Pulse{Motion: e.posted.count, Watched: e.watchers > 0, Transferring: e.moving > 0}
 	for _, p := range e.peers {
 		pulse.Motion += p.sendSeq + p.recvSeq
+		pulse.Joined = pulse.Joined || p.name.Job != e.cfg.Self.Job && p.err == nil
 	}
 	return pulse
 }

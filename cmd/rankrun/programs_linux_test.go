@@ -27,8 +27,8 @@ func programs(args []string) map[string]func(*mpi.Comm) error {
 		"survive":  func(world *mpi.Comm) error { return survive(world, must(strconv.Atoi(args[0])), args[1]) },
 		"deadlock": deadlock, "near": near, "flood": flood, "late": late, "idle": idle, "absent": absent,
 		"swap": swap, "scribble": scribble, "forget": forget, "unheard": unheard, "computing": computing,
-		"differ":        func(world *mpi.Comm) error { return differ(world, args[0]) },
-		"scribbleOnAll": scribbleOnAll, "traffic": traffic, "chatter": chatter,
+		"differ": func(world *mpi.Comm) error { return differ(world, args[0]) },
+		"fence":  fence, "scribbleOnAll": scribbleOnAll, "traffic": traffic, "chatter": chatter,
 	}
 }
 
@@ -231,4 +231,13 @@ func scribbleOnAll(world *mpi.Comm) error {
 		check(mpi.Send[int](world, nil, 1, 0))
 	}
 	return mpi.WaitAll(r)
+}
+
+// fence has rank 1 miss a window's fence. Without shared memory, a goroutine serves each part.
+func fence(world *mpi.Comm) error {
+	w := must(mpi.NewWindow[int64](world, 1))
+	if world.Rank() == 1 {
+		return deadlock(world)
+	}
+	return w.Fence() // fence
 }

@@ -95,6 +95,12 @@ func TestAStallIsExplained(t *testing.T) {
 	}
 }
 
+func TestTheLibrarysOwnGoroutinesAreNoPartOfAStall(t *testing.T) {
+	t.Parallel()
+	r := newTrial(t, "-n", "2", "--check", "--stall", "0.2", "--btl", "cci-tcp", "-iface", "lo", "rank", "fence").finish(1)
+	assert.Regexp(t, regexp.QuoteMeta(heading)+`  0 \| Window.Fence \| rank 1, .* \| @fence\n  1 \| Recv .* \| @deadlock\n  cycle`, tidy(r.stderr.String()))
+}
+
 func TestAJobGoesOnAfterItsStallReport(t *testing.T) {
 	everywhere(t, func(t *testing.T, start func(...string) *trial) {
 		r := start("-n", "2", "--stall", "200ms", "rank", "late")
@@ -112,9 +118,12 @@ func TestSIGUSR1ReportsAndKillsNeitherRanksNorWrappers(t *testing.T) {
 		stderr, endInput := r.reports()
 		stderr.expect("ready\n")
 		// It asks until rank 1 has come to its wait.
-		for got := ""; got != "  0 | - | (running) | - | -\n  1 | Barrier | rank 0, in collective 1 | - | @idle\n"; got = stderr.next(2) {
+		for waiting := false; !waiting; {
 			require.NoError(t, r.Process.Signal(syscall.SIGUSR1))
 			stderr.require("rankrun: the ranks at SIGUSR1\n" + heading)
+			if stderr.next(1) == "  0 | - | (running) | - | -\n" { // or else both share the row
+				waiting = stderr.next(1) == "  1 | Barrier | rank 0, in collective 1 | - | @idle\n"
+			}
 		}
 		require.NoError(t, endInput())
 		r.finish(0)

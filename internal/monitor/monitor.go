@@ -313,17 +313,17 @@ func (m *Monitor) conclude() {
 
 // stall returns for how long the whole job has been stalled, or 0.
 func (m *Monitor) stall(q *inquiry) (length time.Duration, strict bool) {
-	running := false
+	running, partial := false, m.cfg.Alone && m.cfg.Size > 1
 	for _, s := range q.states {
 		length, strict = max(length, s.Stalled), strict || s.Strict
-		running = running || s.Phase == tether.Running
+		running, partial = running || s.Phase == tether.Running, partial || s.Joined
 	}
 	// Ranks that are all at the launcher's barrier are about to pass it.
 	if m.moving > 0 || !running {
 		return 0, false
 	}
-	// One rank cannot know that the others are not at work.
-	return length, strict && (!m.cfg.Alone || m.cfg.Size == 1)
+	// Ranks that this monitor does not see may be at work.
+	return length, strict && !partial
 }
 
 // absences says, by rank, why there is no state.

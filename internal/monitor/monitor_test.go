@@ -66,6 +66,16 @@ func TestRanksThatAreAllLeavingHaveNotStalled(t *testing.T) {
 	assert.Empty(t, r.said)
 }
 
+func TestCheckingEndsAStallUnlessAnotherJobMayEndIt(t *testing.T) {
+	for joined, lines := range map[bool]int{false: 2, true: 1} {
+		r, state := newRig(1), receiving(0, "1")
+		state.Strict, state.Joined = true, joined
+		r.stall(0)
+		r.answer(0, state)
+		assert.Len(t, r.said, lines)
+	}
+}
+
 func TestALostRankDoesNotHideAStall(t *testing.T) {
 	r := newRig(2)
 	r.stall(0)

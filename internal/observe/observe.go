@@ -136,6 +136,7 @@ func (o *Observer) state() tether.State {
 	state := tether.State{Phase: o.phase, Strict: o.Settings.Check}
 	if o.phase == tether.Running {
 		o.describe(o.engine, &state)
+		state.Joined = o.engine.Pulse().Joined
 	}
 	if o.stillStalled() {
 		state.Stalled = o.patience

@@ -15,8 +15,10 @@ import (
 
 // siteOf finds, in a stack, the last function of package mpi before the program, and the
 // program's line. Nothing has to pass either down, so they cost nothing until they are needed.
+// A goroutine of the library's own has no site.
 func siteOf(stack []uintptr) (site tether.Site) {
 	module := strings.TrimSuffix(reflect.TypeFor[pml.Engine]().PkgPath(), "pml")
+	unexported := false // the last frame of package mpi
 	for frames, more := runtime.CallersFrames(stack), len(stack) > 0; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
@@ -24,12 +26,15 @@ func siteOf(stack []uintptr) (site tether.Site) {
 		folder, function, _ := strings.Cut(path, ".")
 		top, _, _ := strings.Cut(folder, "/")
 		switch {
-		case !ours && (folder == "runtime" || folder == "testing"):
+		case frame.Function == "runtime.goexit" && unexported:
+			return tether.Site{}
+		case !ours && (folder == "runtime" || folder == "testing" || folder == "sync"):
 		case !ours || top != "mpi" && top != "pml" && top != "internal" || strings.HasSuffix(frame.File, "_test.go"):
 			site.Place = shorten(frame.File) + ":" + strconv.Itoa(frame.Line)
 			return site
 		case top == "mpi" && folder != "mpi/mpitest":
-			if name := callName(function); name != "Main" && name != "" {
+			name := callName(function)
+			if unexported = name == ""; !unexported && name != "Main" {
 				site.Call = name
 			}
 		}
@@ -44,6 +49,9 @@ func callName(function string) string {
 	name := function[strings.LastIndex(function, ".")+1:]
 	if name == "" || !unicode.IsUpper(rune(name[0])) {
 		return ""
+	}
+	if strings.HasPrefix(function, "(*Window)") {
+		return "Window." + name
 	}
 	return name
 }

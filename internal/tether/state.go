@@ -17,6 +17,7 @@ type State struct {
 	Phase   Phase
 	Stalled time.Duration // its stall time, if that has passed with nothing moving
 	Strict  bool          // it wants a stall to end the job
+	Joined  bool          // another job may end the wait
 
 	Waits []Wait
 	Notes []string // remarks about this rank

@@ -78,5 +78,10 @@ func TestCheckPassesEveryCorrectUseOfARequest(t *testing.T) {
 		assert.True(t, mpi.Irecv(world, in, other, 1).Cancel())
 		require.NoError(t, mpi.WaitAll(mpi.Iallreduce(world, out, out, mpi.Sum)))
 		assert.Equal(t, []int64{8}, out)
+		if world.Rank() == 0 {
+			require.NoError(t, world.Barrier())
+		} else {
+			require.NoError(t, mpi.WaitAll(world.Ibarrier()))
+		}
 	})
 }

@@ -17,9 +17,11 @@ import (
 
 // TestMain makes the test binary a rank, whose first argument names its program.
 func TestMain(m *testing.M) {
+	dieDuringInit()
 	jobtest.Main(m, func(world *mpi.Comm, args []string) error {
 		programs := losses()
 		programs["kills"], programs["soak"], programs["cut"] = outliveKills, soak, outliveCut
+		programs["Init"], programs["Close"] = outliveInit, outliveClose
 		programs[args[0]](&rank{world, args[1:]})
 		return nil
 	})

@@ -23,6 +23,7 @@ type endpoint struct {
 	closed  bool
 	active  bool // a frame came since the last sweep
 	blocked bool
+	batch   int // how many frames the next poll may take
 	wanted  int // the size that was refused
 
 	peerMailbox  *mailbox
@@ -74,8 +75,23 @@ func (ep *endpoint) starve() bool {
 	return !ep.out.fits(ep.wanted)
 }
 
+// Commit leaves out the fence for a Batch, and looks again in the next Poll or Arm.
 func (ep *endpoint) Commit(flags btl.Flags) {
 	ep.out.commit()
+	if m := ep.m; m.written != ep {
+		m.settle()
+		m.written = ep
+	}
+	if ep.m.unfenced = flags == btl.Batch && !ep.m.armed; !ep.m.unfenced {
+		fence(&ep.m.private)
+	}
+	if ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 {
+		ep.announce(flags)
+	}
+}
+
+// announce tells a peer that is not polling this ring of a frame.
+func (ep *endpoint) announce(flags btl.Flags) {
 	if ep.out.cold.Load() != 0 {
 		ep.peerMailbox.news.Or(ep.peerBit)
 	}
@@ -92,10 +108,10 @@ func (ep *endpoint) wakePeer() {
 	}
 }
 
-// deliver hands a batch of frames to the handler, and reports whether there were any.
-func (ep *endpoint) deliver() bool {
+// deliver hands some frames to the handler, and reports whether there were any.
+func (ep *endpoint) deliver(most int) bool {
 	frames := 0
-	for bytes := 0; frames < framesPerPoll && bytes < bytesPerPoll && !ep.closed; frames++ {
+	for bytes := 0; frames < most && bytes < bytesPerPoll && !ep.closed; frames++ {
 		n, ok := ep.in.peek()
 		if !ok {
 			break
@@ -105,7 +121,7 @@ func (ep *endpoint) deliver() bool {
 			break
 		}
 		ep.handler.Frame(ep.in.payload(n))
-		if ep.in.consume(n) {
+		if ep.in.consume(n) && ep.in.giveBack() {
 			ep.wakePeer()
 		}
 		bytes += n

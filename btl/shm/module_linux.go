@@ -43,6 +43,10 @@ type module struct {
 	polls   uint32
 	armed   bool
 
+	written  *endpoint // by the last Commit, until its lines are warm
+	unfenced bool      // that was a Batch
+	private  atomic.Uint32
+
 	kept      atomic.Pointer[[]lasting] // replaced under mu
 	hasEvents atomic.Bool
 	workers   sync.WaitGroup
@@ -119,6 +123,9 @@ func (m *module) Address() []byte { return encode(m.address) }
 
 func (m *module) Poll(sink btl.Sink) bool {
 	worked := false
+	if m.unfenced {
+		m.settle()
+	}
 	if m.hasEvents.Load() {
 		m.report(sink)
 		worked = true
@@ -127,8 +134,11 @@ func (m *module) Poll(sink btl.Sink) bool {
 		m.readNews()
 	}
 	for _, ep := range m.hot {
-		if _, ok := ep.in.peek(); ok && ep.deliver() {
-			worked = true
+		// A frame that was waited for is likely alone, and looking past it would be a cache miss.
+		if _, ok := ep.in.peek(); !ok {
+			ep.batch = 1
+		} else if ep.deliver(max(ep.batch, 1)) {
+			ep.batch, worked = framesPerPoll, true
 		}
 	}
 	if len(m.blocked) > 0 && m.unblock() {
@@ -138,10 +148,22 @@ func (m *module) Poll(sink btl.Sink) bool {
 		m.copies.step()
 		worked = true
 	}
+	if m.written != nil && !worked && !m.unfenced && !m.written.out.warmUp() {
+		m.written = nil
+	}
 	if m.polls++; m.polls%sweepEvery == 0 && len(m.hot) > keepHot {
 		m.hot = slices.DeleteFunc(m.hot, (*endpoint).cool)
 	}
 	return worked
+}
+
+// settle makes sure that the peer learns of a Batch, even if it fell asleep just then.
+func (m *module) settle() {
+	if m.unfenced {
+		m.unfenced = false
+		fence(&m.private)
+		m.written.announce(0)
+	}
 }
 
 // post queues an event. The caller holds m.mu.
@@ -170,7 +192,7 @@ func (m *module) report(sink btl.Sink) {
 			m.hot = append(m.hot, ep)
 			ep.handler = sink.Connected(e.peer, ep)
 		default:
-			for ep.deliver() {
+			for ep.deliver(framesPerPoll) {
 			}
 			m.retire(ep)
 			ep.handler.Lost(e.err)
@@ -180,7 +202,8 @@ func (m *module) report(sink btl.Sink) {
 
 // retire ends an announced endpoint's operations, and forgets it.
 func (m *module) retire(ep *endpoint) {
-	ep.closed = true
+	m.settle()
+	ep.closed, m.written = true, nil
 	m.copies.abandon(ep)
 	same := func(other *endpoint) bool { return other == ep }
 	m.groups[ep.bit] = slices.DeleteFunc(m.groups[ep.bit], same)
@@ -215,6 +238,7 @@ func (m *module) unblock() (worked bool) {
 // Arm sets the alert and then looks for work; a writer publishes and then reads
 // the alert. Both stores are full fences, so at least one sees the other.
 func (m *module) Arm(on btl.Alert) bool {
+	m.settle()
 	m.mailbox.alert.Store(uint32(on))
 	idle := !m.hasEvents.Load() && m.mailbox.news.Load() == 0 && !m.copies.pending()
 	for _, ep := range m.hot {

@@ -93,6 +93,9 @@ type writer struct {
 	littered uint64 // before this position, a cell may start with last lap's payload
 	next     uint64 // of the reserved frame
 	length   int
+
+	// The next burst of frames is likely as long as the last, so its lines are fetched while we wait.
+	burstStart, warm, warmEnd uint64
 }
 
 // fits reports whether a frame of n bytes, and the stamp after it, have room.
@@ -105,7 +108,7 @@ func (w *writer) fits(n int) bool {
 	return w.next < w.limit
 }
 
-// commit publishes the frame that fits last found room for. It is a full fence.
+// commit publishes the frame that fits last found room for.
 func (w *writer) commit() {
 	// The reader looks at the next cell at once: old payload there must not pass for a stamp.
 	if w.next < w.littered && marks(w.stampAt(w.next).Load(), w.next) {
@@ -114,8 +117,27 @@ func (w *writer) commit() {
 	if w.next-w.pos > w.cell {
 		w.littered = w.next + w.size
 	}
-	w.stampAt(w.pos).Store(mark(w.pos) | uint64(w.length))
+	publish(w.stampAt(w.pos), mark(w.pos)|uint64(w.length))
 	w.pos = w.next
+}
+
+// warmStep bounds how long fetching lines can delay a poll.
+const warmStep = 512
+
+// warmUp takes some free lines away from the reader, so that writing them will be quick.
+// It reports whether there are more. The reader polls the first two, and keeps them.
+func (w *writer) warmUp() bool {
+	if burst := w.pos - w.burstStart; burst > 0 {
+		w.burstStart, w.warm, w.warmEnd = w.pos, max(w.warm, w.pos+2*w.cell), min(w.pos+burst, w.limit)
+	}
+	if w.warm >= w.warmEnd {
+		return false
+	}
+	at := w.warm & (w.size - 1)
+	n := min(w.warmEnd-w.warm, warmStep, w.size-at)
+	prefetchWrite(w.data[at:][:n])
+	w.warm += n
+	return true
 }
 
 type reader struct {
@@ -129,13 +151,15 @@ func (r *reader) peek() (int, bool) {
 	return int(stamp & (1<<lengthBits - 1)), marks(stamp, r.pos)
 }
 
-// consume steps over a frame of n bytes, and reports whether the writer must be woken.
+// consume steps over a frame of n bytes, and reports whether giveBack is due.
 // Space goes back in batches, since each return costs the writer a cache miss.
 func (r *reader) consume(n int) bool {
 	r.pos = r.after(n)
-	if r.pos-r.lastReturned < r.size/4 {
-		return false
-	}
+	return r.pos-r.lastReturned >= r.size/4
+}
+
+// giveBack reports whether the writer must be woken.
+func (r *reader) giveBack() bool {
 	r.lastReturned = r.pos
 	r.returned.Store(r.pos)
 	return r.starved.Load() != 0 && r.starved.Swap(0) != 0

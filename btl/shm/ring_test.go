@@ -44,7 +44,9 @@ func TestRingCarriesFramesBetweenGoroutines(t *testing.T) {
 			runtime.Gosched()
 		}
 		require.Equal(t, bytes.Repeat([]byte{byte(i)}, next()), r.payload(n))
-		r.consume(n)
+		if r.consume(n) {
+			r.giveBack()
+		}
 	}
 }
 
@@ -57,7 +59,9 @@ func TestOldPayloadNeverPassesForAStamp(t *testing.T) {
 		got, ok := r.peek()
 		require.True(t, ok)
 		require.Equal(t, n, got)
-		r.consume(n)
+		if r.consume(n) {
+			r.giveBack()
+		}
 		_, ok = r.peek()
 		require.False(t, ok, "a frame from nowhere at %d", r.pos)
 	}

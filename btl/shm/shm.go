@@ -14,7 +14,7 @@ import (
 
 // Options tune the module. The zero value gives the defaults.
 type Options struct {
-	// EagerLimit replaces the default of 8 KiB.
+	// EagerLimit replaces the default of 32 KiB.
 	EagerLimit int
 	// NoRDMA keeps this rank from reading or writing the memory of its peers.
 	NoRDMA bool
@@ -26,7 +26,7 @@ type Options struct {
 }
 
 const (
-	defaultEagerLimit = 8 << 10
+	defaultEagerLimit = 32 << 10
 	minRing           = 32 << 10
 	maxRing           = 1 << 20
 	// ringBudget is what a rank's incoming rings may add up to, while they can still shrink.

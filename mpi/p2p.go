@@ -23,13 +23,14 @@ type Status struct{ Source, Tag, Count int }
 
 // prepare checks the arguments of a call, and describes its buffer.
 func prepare[T any](c *Comm, k *call, b *pml.Buffer, buf []T) (err error) {
+	var e element
 	// This is elementOf, spelt out to save the call.
 	if kind := reflect.TypeFor[T]().Kind(); kind <= reflect.Complex128 {
-		k.element = element{numberSignature(kind), uint32(unsafe.Sizeof(buf[0]))}
+		e = element{numberSignature(kind), uint32(unsafe.Sizeof(buf[0]))}
 	} else {
-		k.element, err = c.world.compositeElement(reflect.TypeFor[T]())
+		e, err = c.world.compositeElement(reflect.TypeFor[T]())
 	}
-	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(k.element.signature), k.element.size
+	k.element, b.Data, b.Type, b.Elem = e, bytesOf(buf), uint32(e.signature), e.size
 	if err == nil && uint(k.peer) < uint(c.size) && uint(k.tag) <= math.MaxInt32 && c.ctx == nil {
 		return nil
 	}

@@ -27,7 +27,7 @@ type Dim struct{ Count, Stride int }
 
 // set copies field by field: a wide load of what has just been stored in parts would stall.
 func (b *Buffer) set(from *Buffer) {
-	b.Data, b.Layout, b.Type = from.Data, from.Layout, from.Type
+	b.Type, b.Data, b.Layout = from.Type, from.Data, from.Layout
 	b.Elem = from.Elem
 }
 
@@ -50,6 +50,12 @@ func (b *Buffer) accepts(env *envelope) bool {
 		return b.Elem == 0 || env.size&mask|int(b.Elem)&mask == 0 || env.size%int(b.Elem) == 0
 	}
 	return false
+}
+
+// takesWhole spots the usual case quickly: a plain buffer with room, for the same type.
+func (b *Buffer) takesWhole(env *envelope) bool {
+	mask := int(b.Elem) - 1
+	return env.typ == b.Type && b.Layout == nil && env.size <= len(b.Data) && (env.size&mask|int(b.Elem)&mask == 0 || env.size == len(b.Data))
 }
 
 // pack fills frame with the message's bytes from offset on.

@@ -58,11 +58,10 @@ type Config struct {
 
 // Engine is the message layer of one rank. It is safe for concurrent use.
 type Engine struct {
-	mu         sync.Mutex
-	contenders atomic.Int32 // goroutines waiting for mu, for which a poller steps aside
-	keeping    sync.RWMutex // held around Keeper.Keep, which Close waits for
-	cfg        Config
-	current    *call // the latest observed call
+	mu      mutex
+	keeping sync.RWMutex // held around Keeper.Keep, which Close waits for
+	cfg     Config
+	current *call // the latest observed call
 
 	requests   requestPool
 	posted     postedSet
@@ -130,15 +129,9 @@ func (e *Engine) AddModule(m btl.Module) {
 }
 
 func (e *Engine) lock() {
-	if !e.mu.TryLock() {
-		e.lockContended()
+	if !atomic.CompareAndSwapUint32(&e.mu.held, atomic.LoadUint32(&e.mu.gate), 1) {
+		e.mu.contend()
 	}
-}
-
-func (e *Engine) lockContended() {
-	e.contenders.Add(1)
-	e.mu.Lock()
-	e.contenders.Add(-1)
 }
 
 // unlock ends a call from the program, and sees to it that progress goes on without the caller.

@@ -60,7 +60,9 @@ func (e *Engine) WaitAll(ctx context.Context, handles []Handle) (int, error) {
 	defer e.unlock()
 	call := e.enter(handles...)
 	for i, h := range handles {
-		if _, err := e.wait(ctx, h); err != nil {
+		if r := e.held(h); r != nil && r.state == ended && r.result.Err == nil && call == nil && !r.persistent {
+			e.requests.put(r) // no status is asked for
+		} else if _, err := e.wait(ctx, h); err != nil {
 			call.leave()
 			return i, err
 		}

@@ -83,6 +83,14 @@ func (l *lane) Done(op btl.Op, err error) {
 // Frame restores the order of a peer's frames, which may come by several lanes.
 func (l *lane) Frame(frame []byte) {
 	p := l.peer
+	// The usual case within a host comes first: an eager message, in its turn.
+	if len(frame) >= eagerSize && le.Uint32(frame) == uint32(kindEager)|uint32(p.recvSeq)<<8 && p.greeted && l.local() && len(p.early) == 0 {
+		if env := (envelope{size: len(frame) - eagerSize}); readEnvelope(&env, frame) {
+			p.recvSeq++
+			p.e.arrive(p, &env, frame[eagerSize:])
+			return
+		}
+	}
 	if p.lost {
 		return
 	}

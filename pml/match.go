@@ -2,31 +2,69 @@ package pml
 
 import "math/bits"
 
-// postedSet holds the receives that wait for a message.
+// postedSet holds the receives that wait for a message. Most messages come in the order
+// of their receives, so those are hashed only once that has failed.
 type postedSet struct {
-	table     table[request]
-	wildcards int
-	count     uint64
+	table         table[request]
+	first, last   *request // a list of those not hashed, which are later than all in the table
+	wildcards     int      // in the table
+	count, hashed uint64
 }
 
 func (s *postedSet) add(r *request) {
 	s.count++
-	r.order = s.count
-	s.table.insert(&r.node)
-	if r.node.key.pattern() != exact {
-		s.wildcards++
+	if r.next = nil; s.first == nil {
+		s.first = r
+	} else {
+		s.last.next = r
+	}
+	s.last = r
+}
+
+func (s *postedSet) hashRecent() {
+	for ; s.first != nil; s.first = s.first.next {
+		r := s.first
+		s.hashed++
+		r.order = s.hashed
+		s.table.insert(&r.node)
+		if r.node.key.pattern() != exact {
+			s.wildcards++
+		}
 	}
 }
 
 func (s *postedSet) remove(r *request) {
+	s.hashRecent()
 	s.table.remove(&r.node)
 	if r.node.key.pattern() != exact {
 		s.wildcards--
 	}
 }
 
+// takeNext is take, if the oldest receive is for just that key and is not hashed yet.
+func (s *postedSet) takeNext(k key) *request {
+	r := s.first
+	if r == nil || r.node.key != k || s.table.size > 0 {
+		return nil
+	}
+	s.first = r.next
+	return r
+}
+
 // take removes and returns the earliest receive that a message with key k matches, or nil.
 func (s *postedSet) take(k key) *request {
+	r := s.takeNext(k)
+	if r == nil {
+		if r = s.find(k); r != nil {
+			s.remove(r)
+		}
+	}
+	return r
+}
+
+// find is take, but leaves the receive posted.
+func (s *postedSet) find(k key) *request {
+	s.hashRecent()
 	best := s.table.find(k)
 	if s.wildcards > 0 {
 		for p := anySource; p < patterns; p++ {
@@ -38,7 +76,6 @@ func (s *postedSet) take(k key) *request {
 	if best == nil {
 		return nil
 	}
-	s.remove(best.owner)
 	return best.owner
 }
 
@@ -116,6 +153,8 @@ func (s *unexpectedSet) recycle(m *message) {
 	}
 }
 
+func (s *unexpectedSet) empty() bool { return s.tables[exact].size == 0 }
+
 func (s *unexpectedSet) has(p pattern) bool { return p == exact || p == anyBoth || s.indexed[p] }
 
 func (s *unexpectedSet) index(m *message, p pattern) {
@@ -142,7 +181,7 @@ func (s *unexpectedSet) remove(m *message) {
 
 // find returns the earliest message that a receive with key k matches, or nil.
 func (s *unexpectedSet) find(k key) *message {
-	if s.tables[exact].size == 0 {
+	if s.empty() {
 		return nil
 	}
 	p := k.pattern()

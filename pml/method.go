@@ -34,77 +34,103 @@ func (e *Engine) chooseMethod(r *request, m *message) Method {
 		t.last = e.cfg.Method
 	case !p.lanes[i].CPUCopy:
 		t.last = Get
-	case p.incoming > 0:
-		t.last = t.best // transfers that overlap cannot be timed
 	default:
-		t.last = t.next()
+		t.last = t.current
 		r.timedBy, r.started = t, e.cfg.Now()
 	}
 	return t.last
 }
 
-// tuner finds the fastest method for one peer and one power of two of sizes. Which
-// that is depends on whether the two CPUs share a cache, and that changes as the
-// scheduler moves them. So a contest is held again from time to time.
+// tuner finds the fastest method for one peer and one power of two of sizes. Which that
+// is depends on whether the two CPUs share a cache, which changes as the scheduler moves
+// them, and on what the program does with its buffers: a method that leaves the data in
+// the wrong cache is paid for later. So it times whole cycles, from the end of one
+// transfer to the end of the next, and holds its contest again from time to time.
 type tuner struct {
-	best, last Method
-	cost       [Put]float64 // the least time per byte in the latest contest
-	samples    int          // taken in this contest
-	rest       int          // transfers until the next contest
-	slow       int          // transfers in a row that took far longer than in the contest
+	current, last Method
+	trials        int          // ended in this contest
+	cost          [Put]float64 // the least time per byte in it
+	rest          int          // laps until the next contest
+	slow          int          // laps in a row that took far longer than in the contest
+
+	// A lap is a few transfers by the current method.
+	transfers int
+	bytes     int
+	took      time.Duration
+	lastEnd   time.Duration
 }
 
 const (
-	// A method's first run pays for the cache state that the one before left.
-	runsPerMethod = 3
-	contestRuns   = runsPerMethod * int(Put-Shared)
-	// Resting this long for each run's worth of time lost keeps contests to 1% of the time.
-	restPerRunLost = 100
-	slowRuns       = 16
+	candidates = int(Put - Shared)
+	// Each method has two trials, since a moment of noise can spoil one.
+	contestTrials = 2 * candidates
+	lapBytes      = 4 << 20
+	maxLap        = 8
+	// Resting this long for each lap's worth of time lost keeps contests to 1% of the time.
+	restPerLapLost = 100
+	slowLaps       = 4
+	// A cycle this many times its transfer is mostly computing, whose noise would decide.
+	maxCycle = 8
 )
 
 func (p *peer) tuner(size int) *tuner {
-	class := bits.Len(uint(size))
-	t := p.tuners[class]
-	if t == nil {
-		if p.tuners == nil {
-			p.tuners = map[int]*tuner{}
-		}
-		t = &tuner{best: Shared}
-		p.tuners[class] = t
+	if p.tuners == nil {
+		p.tuners = new([bits.UintSize]*tuner)
 	}
-	return t
+	t := &p.tuners[bits.Len(uint(size))]
+	if *t == nil {
+		*t = &tuner{current: Shared}
+	}
+	return *t
 }
 
-func (t *tuner) next() Method {
-	if t.rest > 0 {
-		return t.best
-	}
-	return Shared + Method(t.samples/runsPerMethod)
-}
-
-func (t *tuner) record(m Method, took time.Duration, size int) {
-	cost := float64(max(took, 1)) / float64(size)
-	if t.rest > 0 {
-		t.rest--
-		if t.slow++; cost < 2*t.cost[m] {
-			t.slow = 0
-		} else if t.slow == slowRuns {
-			t.rest, t.slow = 0, 0
-		}
+// record notes a transfer that has just ended. Others from that peer may be under way.
+func (t *tuner) record(m Method, start, end time.Duration, size int, others bool) {
+	cycle := min(end-t.lastEnd, maxCycle*(end-start))
+	t.lastEnd = end
+	if m != t.current {
 		return
 	}
-	if t.samples%runsPerMethod == 0 || cost < t.cost[m] {
-		t.cost[m] = cost
+	// The first of a lap pays for the cache state that another method left, unless it is too large for any cache.
+	if t.transfers++; t.transfers > 1 || others || size >= lapBytes {
+		t.bytes, t.took = t.bytes+size, t.took+cycle
 	}
-	if t.samples++; t.samples < contestRuns {
+	// Transfers that overlap end in bursts, so a lap takes in all that have started, within reason.
+	if t.bytes < lapBytes && t.transfers <= maxLap || others && t.transfers < 16*maxLap {
+		return
+	}
+	cost := float64(max(t.took, 1)) / float64(t.bytes)
+	t.transfers, t.bytes, t.took = 0, 0, 0
+	if t.rest > 0 {
+		t.watch(cost)
+	} else {
+		t.judge(cost)
+	}
+}
+
+// watch calls the next contest when it is due, or when things have changed.
+func (t *tuner) watch(cost float64) {
+	if t.slow++; cost < 1.5*t.cost[t.current] {
+		t.slow = 0
+	}
+	if t.rest--; t.rest == 0 || t.slow == slowLaps {
+		t.rest, t.slow, t.current = 0, 0, Shared
+	}
+}
+
+func (t *tuner) judge(cost float64) {
+	if t.trials < candidates || cost < t.cost[t.current] {
+		t.cost[t.current] = cost
+	}
+	if t.trials++; t.trials < contestTrials {
+		t.current = Shared + Method(t.trials%candidates)
 		return
 	}
 	least := slices.Min(t.cost[Shared:])
-	t.best, t.samples = Shared+Method(slices.Index(t.cost[Shared:], least)), 0
-	lost := 1.0
+	t.current, t.trials = Shared+Method(slices.Index(t.cost[Shared:], least)), 0
+	lost := 0.25
 	for _, c := range t.cost[Shared:] {
-		lost += runsPerMethod * min(c/least-1, 4)
+		lost += 2 * min(c/least-1, 2)
 	}
-	t.rest = int(restPerRunLost * lost)
+	t.rest = int(restPerLapLost * lost)
 }

@@ -3,6 +3,7 @@ package pml
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/rankwire/rankwire/btl"
 )
@@ -25,8 +26,8 @@ type peer struct {
 	streams    fifo[stream]
 	backlogged bool
 
-	early   map[uint64][]byte // frames that overtook one on another lane
-	partial *message          // a long eager message that is being assembled
+	early map[uint64][]byte // frames that overtook one on another lane
+	long  assembly
 
 	e        *Engine
 	name     btl.Name
@@ -38,8 +39,8 @@ type peer struct {
 	err      error // why no more messages will come
 	lost     bool
 
-	incoming int // rendezvous under way from this peer
-	tuners   map[int]*tuner
+	incoming int                    // rendezvous under way from this peer
+	tuners   *[bits.UintSize]*tuner // by the power of two of the size
 }
 
 func (e *Engine) peer(name btl.Name) *peer {
@@ -188,8 +189,12 @@ func (p *peer) flush() {
 
 // repay notes that an eager message no longer takes memory here.
 func (p *peer) repay(size int) {
-	if p.owed += charge(size); p.owed >= p.e.cfg.Credit/4 {
-		p.send(control{kind: kindCredit, length: uint64(p.owed)})
-		p.owed = 0
+	if p.owed += charge(size); p.owed >= p.e.cfg.Credit>>2 {
+		p.returnCredit()
 	}
+}
+
+func (p *peer) returnCredit() {
+	p.send(control{kind: kindCredit, length: uint64(p.owed)})
+	p.owed = 0
 }

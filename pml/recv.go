@@ -17,13 +17,16 @@ func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) (Status, er
 }
 
 func (c *Comm) receive(ctx context.Context, buf *Buffer, from, tag int) (Status, error) {
+	if size := c.sprintRecv(buf, from, tag); size >= 0 {
+		return Status{from, tag, Count(size, buf.Elem)}, nil
+	}
 	r := c.newRecv(buf, from, tag)
 	c.start(r)
 	return c.e.finish(ctx, r)
 }
 
 // likelyRendezvous is the buffer size from which a receive is worth attending to in the background.
-const likelyRendezvous = 4 << 10
+const likelyRendezvous = 8 << 10
 
 // Irecv starts a receive.
 func (c *Comm) Irecv(buf *Buffer, from, tag int) Handle {
@@ -31,7 +34,14 @@ func (c *Comm) Irecv(buf *Buffer, from, tag int) Handle {
 	e.lock()
 	call := e.enter()
 	r := c.newRecv(buf, from, tag)
-	c.start(r)
+	if from >= 0 && call == nil && c.err == nil && e.unexpected.empty() && c.peers[from] != nil && c.peers[from].err == nil {
+		// This is what start comes to in the usual case.
+		r.state, r.peer, r.result.Source, r.result.Tag = posted, c.peers[from], from, tag
+		e.active++
+		e.posted.add(r)
+	} else {
+		c.start(r)
+	}
 	if len(buf.Data) > likelyRendezvous {
 		e.hurry()
 	}
@@ -96,10 +106,20 @@ func (e *Engine) postRecv(r *request) {
 
 // arrive takes an eager message, whose payload is borrowed.
 func (e *Engine) arrive(p *peer, env *envelope, payload []byte) {
-	if e.awaited.step != nil && e.intercept(p, env, payload) {
+	if e.awaited.open && e.intercept(p, env, payload) {
 		return
 	}
-	r := e.posted.take(env.key)
+	r := e.posted.takeNext(env.key)
+	if r == nil {
+		r = e.posted.take(env.key)
+	}
+	if r != nil && r.step == nil && r.buf.takesWhole(env) {
+		r.describe(env)
+		r.result.Stored = copy(r.buf.Data, payload)
+		e.end(r, nil)
+		p.repay(len(payload))
+		return
+	}
 	if r != nil && !r.outgrownBy(env) {
 		e.receiveEager(r, p, env, payload)
 		return
@@ -198,29 +218,6 @@ func (r *request) store(part []byte, offset int) {
 	} else {
 		r.buf.unpack(part, offset)
 	}
-}
-
-func (p *peer) onLong(frame []byte) bool {
-	var env envelope
-	size := le.Uint64(frame[eagerSize:])
-	if !readEnvelope(&env, frame) || p.partial != nil || size > uint64(p.e.cfg.Credit) {
-		return false
-	}
-	env.size = int(size)
-	p.partial = p.e.unexpected.newMessage(env, p, env.size)
-	return p.onMore(frame[longSize:])
-}
-
-func (p *peer) onMore(part []byte) bool {
-	m := p.partial
-	if m == nil || len(m.data)+len(part) > m.size {
-		return false
-	}
-	if m.data = append(m.data, part...); len(m.data) == m.size {
-		p.partial = nil
-		p.e.place(p.e.posted.take(m.key), m)
-	}
-	return true
 }
 
 // Probe waits for a message, and describes it without receiving it. Only the type of kind counts.

@@ -127,7 +127,7 @@ func (r *request) ask(start, end int, last bool, rdmaKey []byte) {
 // transferOf returns the request that a peer's frame names, if it is in a rendezvous with that peer.
 func (e *Engine) transferOf(p *peer, h Handle, as role) *request {
 	r := e.requests.find(h)
-	if r == nil || r.peer != p || r.role != as || r.inQueue || r.state != offered && r.state != moving {
+	if r == nil || r.peer != p || r.role != as || r.inQueue || r == p.long.into || r.state != offered && r.state != moving {
 		return nil
 	}
 	return r
@@ -194,12 +194,15 @@ func (p *peer) writeStreams() {
 // fragmentAlign keeps the elements of a reduction whole.
 const fragmentAlign = 64
 
+// minPiece is the least that is worth a frame of its own.
+const minPiece = 4 << 10
+
 // fragmentSize cuts even a modest message into several, where CPUs do the copying,
 // so that the receiver copies one out while the sender copies the next in.
 func (p *peer) fragmentSize(total int) int {
-	n := p.maxPayload - dataSize
+	n := p.maxPayload - longSize
 	if p.best.CPUCopy {
-		n = min(n, max(total/8, 4<<10), 32<<10)
+		n = min(n, max(total/8, minPiece), 32<<10)
 	}
 	return n &^ (fragmentAlign - 1)
 }
@@ -237,7 +240,7 @@ func (e *Engine) stored(r *request, n int) {
 		return
 	}
 	if r.timedBy != nil {
-		r.timedBy.record(r.method, e.cfg.Now()-r.started, r.result.Stored)
+		r.timedBy.record(r.method, r.started, e.cfg.Now(), r.result.Stored, r.peer.incoming > 1)
 	}
 	e.endTransfer(r, nil)
 }

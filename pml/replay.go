@@ -60,6 +60,9 @@ func (p *peer) reviewLanes() {
 	}
 	if p.greeted {
 		p.inline = min(p.best.EagerLimit, p.maxPayload-eagerSize)
+		if p.best.CPUCopy {
+			p.inline = min(p.inline, minPiece+minPiece/2)
+		}
 	}
 }
 

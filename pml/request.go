@@ -30,11 +30,11 @@ const (
 func (s state) active() bool { return s > ended }
 
 type request struct {
+	handle Handle
+	next   *request // in the free list, or the posted one
 	operation
-	node    node[request] // its key is a send's too
-	handle  Handle
-	next    *request // in the free list
 	waiters []*waiter
+	node    node[request] // its key is a send's too
 	transfer
 }
 

@@ -110,13 +110,24 @@ func (p *peer) writeInline(k key, buf *Buffer, flags btl.Flags) bool {
 	if n > p.inline || cost > p.credit {
 		return false
 	}
-	frame := p.reserve(kindEager, eagerSize+n)
-	if frame == nil {
+	// This is reserve, pack and commit, spelt out to save the calls.
+	ep := p.best.ep
+	frame, err := ep.Reserve(eagerSize + n)
+	if err != nil {
 		return false
 	}
+	le.PutUint32(frame, uint32(kindEager)|uint32(p.sendSeq)<<8)
+	p.sendSeq++
 	putEnvelope(frame, k, buf.Type)
-	buf.pack(frame[eagerSize:], 0)
-	p.commit(frame, flags)
+	if buf.Layout == nil {
+		copy(frame[eagerSize:], buf.Data)
+	} else {
+		buf.pack(frame[eagerSize:], 0)
+	}
+	if p.keeping {
+		p.keep(frame)
+	}
+	ep.Commit(flags)
 	p.credit -= cost
 	p.e.latest = p.best.module
 	return true
@@ -166,35 +177,4 @@ func (r *request) commitFlags() btl.Flags {
 		return 0
 	}
 	return btl.Batch
-}
-
-// writeLong sends an eager message that takes several frames.
-func (p *peer) writeLong(r *request) bool {
-	size := r.result.Stored
-	for r.written < size {
-		k := kindMore
-		if r.state == queued {
-			k = kindLong
-		}
-		header := k.headerSize()
-		n := min(size-r.written, p.maxPayload-header)
-		frame := p.reserve(k, header+n)
-		if frame == nil {
-			return false
-		}
-		if k == kindLong {
-			putEnvelope(frame, r.node.key, r.buf.Type)
-			le.PutUint64(frame[eagerSize:], uint64(size))
-			p.credit -= charge(size)
-			p.e.startMoving(r)
-		}
-		r.buf.pack(frame[header:], r.written)
-		if r.written += n; r.written < size {
-			p.commit(frame, btl.Batch)
-		} else {
-			p.commit(frame, r.commitFlags())
-		}
-	}
-	p.e.endTransfer(r, nil)
-	return true
 }

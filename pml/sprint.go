@@ -2,10 +2,10 @@ package pml
 
 import "context"
 
-// A blocking collective of a few bytes is over in less time than its requests would
-// take to set up. So Run first takes the steps one after another, with no request and
-// without dropping the lock, for as long as each is done at once. What is left, and
-// every failure, goes the general way.
+// A blocking receive or collective of a few bytes is over in less time than its requests
+// would take to set up. So it first takes its messages straight from the transport, with
+// no request and without dropping the lock, for as long as each comes at once. What is
+// left, and every failure, goes the general way.
 
 const (
 	// sprintPolls is a few times what a message takes between two CPUs.
@@ -14,11 +14,34 @@ const (
 	sprintBytes = 8 << 10
 )
 
-// awaited is the receive that a sprint is polling for, if step is not nil.
+// awaited is the receive that a sprint is polling for, while it is open.
 type awaited struct {
-	step     *Step
+	open bool
+	key  key
+	buf  Buffer // of a plain receive
+	size int    // of the message that it got
+
+	step     *Step // nil for a plain receive
 	schedule *Schedule
-	key      key
+}
+
+// sprintRecv returns the size of the message, or -1 if it took none.
+func (c *Comm) sprintRecv(buf *Buffer, from, tag int) int {
+	e := c.e
+	if from|tag < 0 || c.err != nil || e.active > 0 || e.cfg.Observe != nil || buf.Layout != nil {
+		return -1
+	}
+	a, p := &e.awaited, c.peer(from)
+	a.key, a.step = key{c.id, int32(from), int32(tag)}, nil
+	if len(buf.Data) > p.inline || !e.unexpected.empty() && e.unexpected.find(a.key) != nil {
+		return -1
+	}
+	a.buf.set(buf)
+	came := e.pollFor(p)
+	if a.buf.Data = nil; !came {
+		return -1
+	}
+	return a.size
 }
 
 // sprint returns how many of the steps it has taken, under the tag that s is going to get.
@@ -108,29 +131,41 @@ func (e *Engine) receiveSoon(s *Schedule, step *Step, k key, p *peer) bool {
 		e.unexpected.recycle(m)
 		return true
 	}
-	// Without other schedules, progress keeps the lock.
-	if e.poller != nil || e.armed != 0 || e.schedules > 0 || e.cfg.Crowded || e.cfg.Spin == 0 || p.best == nil || !p.best.module.cheap {
+	e.awaited.key, e.awaited.step, e.awaited.schedule = k, step, s
+	return e.pollFor(p)
+}
+
+// pollFor reports whether the awaited message came from p within a few polls.
+func (e *Engine) pollFor(p *peer) bool {
+	// Without schedules, progress keeps the lock.
+	if e.poller != nil || e.armed != 0 || e.schedules > 0 || e.cfg.Crowded || e.cfg.Spin == 0 || p.best == nil || !p.best.local() {
 		return false
 	}
-	e.awaited = awaited{step, s, k}
-	for range sprintPolls {
-		if e.progress(false); e.awaited.step == nil {
-			return true
+	a, m := &e.awaited, p.best.module
+	a.open = true
+	e.progress(false)
+	for polls := 0; a.open; polls++ {
+		if polls == sprintPolls || e.mu.contended() {
+			a.open = false
+			return false
 		}
+		m.Poll(m)
 	}
-	e.awaited.step = nil
-	return false
+	return true
 }
 
 // intercept reports whether an eager message was the awaited one, and is dealt with.
 func (e *Engine) intercept(p *peer, env *envelope, payload []byte) bool {
-	a := &e.awaited
-	// One that came earlier by another protocol must not be overtaken.
-	if env.key != a.key || e.unexpected.find(a.key) != nil || !a.schedule.absorb(a.step, p, env, payload) {
-		return false
+	switch a := &e.awaited; {
+	case env.key != a.key || !e.unexpected.empty() && e.unexpected.find(a.key) != nil:
+		return false // one that came earlier by another protocol must not be overtaken
+	case a.step != nil:
+		a.open = !a.schedule.absorb(a.step, p, env, payload)
+	case a.buf.takesWhole(env):
+		a.open, a.size = false, copy(a.buf.Data, payload)
+		p.repay(a.size)
 	}
-	a.step = nil
-	return true
+	return !e.awaited.open
 }
 
 // absorb does a receiving step with a message, if that is just what the step expects.

@@ -14,13 +14,14 @@ import (
 // sets the background goroutine polling.
 
 type waiting struct {
-	poller   *waiter
-	standby  []*waiter // parked because another was polling, so next in line for the role
-	watchers int       // parked goroutines, and requests with a channel or callback
-	armed    btl.Alert // what the modules have promised, or 0
-	roused   bool      // a goroutine has been made runnable since the poller last yielded
-	drowsy   bool      // the last spin was in vain, and nothing has ended since
-	spare    *waiter
+	poller    *waiter
+	standby   []*waiter // parked because another was polling, so next in line for the role
+	watchers  int       // parked goroutines, and requests with a channel or callback
+	armed     btl.Alert // what the modules have promised, or 0
+	roused    bool      // a goroutine has been made runnable since the poller last yielded
+	drowsy    bool      // the last spin was in vain, and nothing has ended since
+	elbowRoom elbowRoom
+	spare     *waiter
 }
 
 // waiter is a goroutine that waits.
@@ -136,16 +137,18 @@ func (e *Engine) spin(ctx context.Context, w *waiter, patience time.Duration) (i
 	}
 	e.poller = w
 	var since time.Duration
-	polls, breaths, crowded := 0, 0, e.cfg.Crowded
+	polls, breaths, yields, answerDue, crowded := 0, 0, 0, 0, e.cfg.Crowded
 	for e.poller == w && !idle {
 		worked := e.progress(crowded || w == &e.daemon)
+		if polls++; worked {
+			if breaths, yields = 0, 0; polls == answerDue {
+				e.noteAnswerToYield(e.cfg.Now())
+			}
+		}
 		if w.ready || w == &e.daemon && e.roused {
 			break
 		}
-		if polls++; worked {
-			breaths = 0
-		}
-		if polls%pollsPerBreath != 0 && (worked || !crowded && patience > 0) && e.contenders.Load() == 0 && !e.roused {
+		if polls%pollsPerBreath != 0 && (worked || !crowded && patience > 0) && !e.mu.contended() && !e.roused {
 			continue
 		}
 		if ctx != nil && ctx.Err() != nil {
@@ -157,7 +160,12 @@ func (e *Engine) spin(ctx context.Context, w *waiter, patience time.Duration) (i
 		}
 		idle = !worked && now-since >= patience && (!crowded || patience == 0 || e.drowsy || breaths > crowdedTurns)
 		if !idle {
-			e.breathe(!worked && (crowded || now-since > yieldAfter))
+			yield := !worked && (crowded || now-since > yieldAfter)
+			if e.breathe(yield); yield && !crowded {
+				if yields++; yields == 1 {
+					answerDue = polls + 1
+				}
+			}
 		}
 	}
 	if e.poller == w {
@@ -178,7 +186,7 @@ func (e *Engine) breathe(yieldCPU bool) {
 		osYield()
 	}
 	// A mutex favours whoever is running, which would starve the others.
-	for i := 0; e.contenders.Load() > 0 && i < 1000; i++ {
+	for i := 0; e.mu.contended() && i < 1000; i++ {
 		if i >= 100 {
 			runtime.Gosched()
 		}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/rankwire/rankwire/mpi"
 )
@@ -12,7 +11,10 @@ func (b *bench) barrier() error { return b.world.Barrier() }
 // allreduce sums as many float64 as fit in the size.
 func (b *bench) allreduce() error {
 	if b.terms == nil {
-		b.terms, b.sums = slices.Repeat([]float64{1}, b.size/8), slices.Repeat([]float64{1}, b.size/8)
+		var err error
+		if b.terms, b.sums, err = buffers[float64](b, b.size/8); err != nil {
+			return err
+		}
 	}
 	if !b.verify {
 		return mpi.Allreduce(b.world, b.sums, b.terms, mpi.Sum)

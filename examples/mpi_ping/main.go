@@ -17,15 +17,18 @@ import (
 	"strings"
 
 	"github.com/rankwire/rankwire/mpi"
+	"gonum.org/v1/plot/plotter"
 )
 
-const maxSize = 1 << 40
+const maxSize = 1 << 36
 
 type options struct {
 	test   test
 	sizes  []int
 	verify bool
+	alloc  bool
 	csv    bool
+	plot   string
 }
 
 func main() {
@@ -50,6 +53,7 @@ func run(world *mpi.Comm, args []string, out io.Writer) error {
 		layout, header[3] = "%s,%s,%s,%s,%s,%s\n", "mb_per_s"
 	}
 	fmt.Fprintf(out, layout, header...)
+	var points plotter.XYs
 	for _, size := range opt.sizes {
 		usec, err := measure(world, opt, size)
 		if err != nil {
@@ -58,8 +62,13 @@ func run(world *mpi.Comm, args []string, out io.Writer) error {
 		transport, protocol := world.Route(1, size)
 		fmt.Fprintf(out, layout, opt.test.name, strconv.Itoa(size),
 			fmt.Sprintf("%.4f", usec), fmt.Sprintf("%.1f", float64(size)/usec), transport, protocol)
+		points = append(points, plotter.XY{X: float64(size), Y: usec})
 	}
-	return nil
+	if opt.plot == "" || world.Rank() != 0 {
+		return nil
+	}
+	transport, _ := world.Route(1, 0)
+	return writePlot(opt.plot, fmt.Sprintf("%s test, %d ranks, %s", opt.test.name, world.Size(), transport), points)
 }
 
 func parse(args []string, help io.Writer) (options, error) {
@@ -90,6 +99,8 @@ func parse(args []string, help io.Writer) (options, error) {
 		return nil
 	})
 	flags.BoolVar(&opt.verify, "verify", false, "check every byte of every message; the times then include that")
+	flags.BoolVar(&opt.alloc, "alloc", false, "take the buffers from mpi.Alloc, not from make")
+	flags.StringVar(&opt.plot, "plot", "", "draw time and bandwidth in a .png, .svg or .pdf `file`")
 	err := flags.Parse(args)
 	if err == nil && flags.NArg() > 0 {
 		err = fmt.Errorf("unexpected argument %q: mpi_ping takes only flags", flags.Arg(0))
@@ -104,6 +115,9 @@ func parse(args []string, help io.Writer) (options, error) {
 			opt.sizes = append(opt.sizes, size)
 		}
 	}
+	if err == nil && opt.plot != "" {
+		err = checkPlot(opt.plot, opt.sizes)
+	}
 	return opt, err
 }
 
@@ -116,7 +130,7 @@ func parseSizes(list string) ([]int, error) {
 		shift, known := map[string]int{"": 0, "k": 10, "m": 20, "g": 30}[unit]
 		n, err := strconv.Atoi(digits)
 		if err != nil || !known || n < 0 || n > maxSize>>shift {
-			return nil, fmt.Errorf("%q is not a size from 0 to 1024G, such as 8, 16k or 1M", item)
+			return nil, fmt.Errorf("%q is not a size from 0 to 64G, such as 8, 16k or 1M", item)
 		}
 		sizes = append(sizes, n<<shift)
 	}

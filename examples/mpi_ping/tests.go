@@ -33,11 +33,14 @@ func tests() []test {
 type bench struct {
 	world       *mpi.Comm
 	size        int
-	out, in     []byte // size bytes for each rank
+	out, in     []byte // size bytes, and in alltoall that for each rank
 	requests    [window]mpi.Request
 	sum         byte
 	root        int       // of the next broadcast
 	terms, sums []float64 // of allreduce
+
+	alloc     bool
+	allocated []func() error // each frees a buffer
 
 	verify         bool
 	sent, received uint64
@@ -149,7 +152,10 @@ const verifiedMemory = 256 << 20
 func (b *bench) verifiedWindow() error {
 	depth := min(max(verifiedMemory/max(b.size, 1), 1), window)
 	if len(b.out) < depth*b.size {
-		b.out = make([]byte, depth*b.size)
+		var err error
+		if b.out, _, err = buffers[byte](b, depth*b.size); err != nil {
+			return err
+		}
 	}
 	slot := func(i int) []byte { return b.out[i%depth*b.size:][:b.size] }
 	var errs []error

@@ -1,0 +1,52 @@
+//go:build linux
+
+// Scenario measures what a ping-pong does not show. Its argument names one of the
+// scenarios below, and bench/scenarios runs them all.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/rankwire/rankwire/mpi"
+)
+
+func main() {
+	scenarios := map[string]func(*mpi.Comm) error{
+		"idle": idle, "flood": flood, "reverse": reverse, "overlap": overlap, "goroutines": goroutines, "peers": peers,
+	}
+	mpi.Main(func(world *mpi.Comm) error {
+		if len(os.Args) != 2 || scenarios[os.Args[1]] == nil || world.Size() < 2 {
+			return fmt.Errorf("usage, on two or more ranks: scenario %v", slices.Sorted(maps.Keys(scenarios)))
+		}
+		if err := world.Barrier(); err != nil {
+			return err
+		}
+		return scenarios[os.Args[1]](world)
+	})
+}
+
+// median times nine runs of f, which all ranks of c start together.
+func median(c *mpi.Comm, f func() error) (time.Duration, error) {
+	times := make([]time.Duration, 9)
+	for i := range times {
+		err := c.Barrier()
+		start := time.Now()
+		if err = errors.Join(err, f()); err != nil {
+			return 0, err
+		}
+		times[i] = time.Since(start)
+	}
+	slices.Sort(times)
+	return times[len(times)/2], nil
+}
+
+func report(world *mpi.Comm, format string, args ...any) {
+	if world.Rank() == 0 {
+		fmt.Printf(format+"\n", args...)
+	}
+}

@@ -189,7 +189,8 @@ const void *rw_address(rw_worker *w, size_t *size) {
 
 int rw_event_fd(rw_worker *w) { return w->event_fd; }
 
-rw_batch rw_poll(rw_worker *w) {
+rw_batch rw_poll(uintptr_t worker) {
+    rw_worker *w = (rw_worker *)worker;
     empty(w, &w->reading);
     unsigned progressed = w->ucp_worker_progress(w->worker);
     if (w->filling.size == 0) return (rw_batch){.progressed = progressed};
@@ -237,7 +238,8 @@ static void track(rw_worker *w, ucs_status_ptr_t started, struct pending op) {
 }
 
 // A message has no UCX header, which before 1.14 would have to outlive the call.
-int rw_send(rw_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t id) {
+int rw_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_t id) {
+    rw_worker *w = (rw_worker *)worker;
     ucp_request_param_t param =
         request(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCP_AM_SEND_FLAG_EAGER);
     ucs_status_ptr_t started = w->ucp_am_send_nbx((ucp_ep_h)ep, MESSAGE_ID, NULL, 0, (void *)data, size, &param);

@@ -46,12 +46,13 @@ void rw_close(rw_worker *w);
 const void *rw_address(rw_worker *w, size_t *size);
 int rw_event_fd(rw_worker *w);
 
-rw_batch rw_poll(rw_worker *w);
+// rw_poll and rw_send take the worker as an integer, which spares cgo's check of a pointer.
+rw_batch rw_poll(uintptr_t worker);
 int rw_arm(rw_worker *w);
 
 rw_result rw_connect(rw_worker *w, const char *address);
 // rw_send returns 0, a negative status, or 1 if an RW_DONE will follow.
-int rw_send(rw_worker *w, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
+int rw_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
 
 // Each of these ends in one RW_DONE.
 void rw_transfer(rw_worker *w, uintptr_t ep, int put, uintptr_t local, size_t size, uintptr_t region,

@@ -61,10 +61,16 @@ type Event struct {
 	Err  error
 }
 
+func (w *Worker) handle() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(w.c))) }
+
 func (w *Worker) check(status C.int) error {
 	if status >= 0 {
 		return nil
 	}
+	return w.failure(status)
+}
+
+func (w *Worker) failure(status C.int) error {
 	return errors.New(C.GoString(C.rw_status_text(w.c, status)))
 }
 
@@ -97,7 +103,7 @@ func (w *Worker) Arm() bool { return C.rw_arm(w.c) != 0 }
 
 // Poll lets UCX work, and reports whether it did. Next then returns the events.
 func (w *Worker) Poll() bool {
-	batch := C.rw_poll(w.c)
+	batch := C.rw_poll(w.handle())
 	w.batch = unsafe.Slice((*byte)(unsafe.Pointer(batch.events)), batch.size)
 	return batch.progressed != 0
 }
@@ -139,7 +145,7 @@ func (w *Worker) Release(b *Buffer) { w.spare = append(w.spare, b) }
 
 // Send sends the first n bytes of b. If that is pending, UCX has b until a Done with id.
 func (w *Worker) Send(ep Endpoint, b *Buffer, n int, id uint64) (pending bool, err error) {
-	status := C.rw_send(w.c, C.uintptr_t(ep), C.uintptr_t(AddressOf(b[:])), C.size_t(n), C.uint64_t(id))
+	status := C.rw_send(w.handle(), C.uintptr_t(ep), C.uintptr_t(AddressOf(b[:])), C.size_t(n), C.uint64_t(id))
 	return status > 0, w.check(status)
 }
 

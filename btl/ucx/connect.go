@@ -155,7 +155,13 @@ func (l *lane) establish(remote uint32) {
 
 func (l *lane) Close() {
 	l.deaf = true
-	l.leave(btl.ErrClosed)
+	if l.err == nil {
+		// The engine reuses its buffers at once. Where UCX emulates RDMA, what a dead
+		// peer left in the queues must reach them before that.
+		l.m.worker.Settle()
+		l.m.watcher.ring()
+		l.leave(btl.ErrClosed)
+	}
 }
 
 func (l *lane) leave(why error) {

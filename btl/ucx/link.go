@@ -71,25 +71,20 @@ func (k *link) fail(err error) {
 	}
 }
 
-// maxDrain is more polls than it takes to empty UCX's receive queues once.
-const maxDrain = 4096
-
 func (m *module) disconnectFailed() {
 	if len(m.failing) == 0 {
 		return
 	}
 	// What a peer sent before it died comes first.
-	for range maxDrain {
-		if !m.progress() {
-			break
-		}
-	}
-	for _, k := range m.failing {
+	m.worker.Settle()
+	failed := m.failing
+	m.failing = nil
+	for _, k := range failed {
 		m.watcher.unfollow(k.lifeline)
 		m.worker.Disconnect(k.ep, m.track(pending{purpose: disconnecting, link: k, parts: 1}))
 		k.ep = 0
 	}
-	m.failing = nil
+	m.progress() // before a new endpoint can be taken for one that these events name
 }
 
 // bury ends all that is left of a link which UCX has released.

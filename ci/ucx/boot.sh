@@ -21,7 +21,7 @@ boot() {
   mkdir "$root"
   cp -r "$kernel/lib" /bin/busybox ci/ucx/init "$root"
   (cd "$root" && find . | cpio -o -H newc --quiet) >"$work/initrd"
-  timeout 400 qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 2 -m 3G -nic none \
+  timeout --foreground 400 qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 2 -m 3G -nic none \
     -display none -serial stdio -no-reboot -kernel "$kernel"/boot/vmlinuz-* -initrd "$work/initrd" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -append "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests script=$1" </dev/null | tee "$work/console"

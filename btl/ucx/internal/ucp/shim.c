@@ -24,6 +24,8 @@ enum {
     MESSAGE_ID = 0,
     // From this size on, borrowing UCX's buffer costs less than a copy.
     LEND_FROM = 1024,
+    // This is more than it takes to empty UCX's receive queues once.
+    SETTLE_TURNS = 4096,
 };
 
 struct queue {
@@ -198,6 +200,10 @@ rw_batch rw_poll(uintptr_t worker) {
     w->filling = w->reading;
     w->reading = full;
     return (rw_batch){.events = full.bytes, .size = full.size, .progressed = 1};
+}
+
+void rw_settle(rw_worker *w) {
+    for (int turn = 0; turn < SETTLE_TURNS && w->ucp_worker_progress(w->worker); turn++) continue;
 }
 
 // UCX may only be armed once its progress has come to rest.

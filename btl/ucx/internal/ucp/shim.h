@@ -48,6 +48,7 @@ int rw_event_fd(rw_worker *w);
 
 // rw_poll and rw_send take the worker as an integer, which spares cgo's check of a pointer.
 rw_batch rw_poll(uintptr_t worker);
+void rw_settle(rw_worker *w);
 int rw_arm(rw_worker *w);
 
 rw_result rw_connect(rw_worker *w, const char *address);

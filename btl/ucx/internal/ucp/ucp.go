@@ -108,6 +108,9 @@ func (w *Worker) Poll() bool {
 	return batch.progressed != 0
 }
 
+// Settle lets UCX take in all that has arrived. The events wait for the next Poll.
+func (w *Worker) Settle() { C.rw_settle(w.c) }
+
 // Next fills e with the next event of the latest Poll, if there is one.
 func (w *Worker) Next(e *Event) bool {
 	if len(w.batch) == 0 {

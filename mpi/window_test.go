@@ -49,7 +49,10 @@ func TestWindowPutAndGetMoveExactlyTheirElements(t *testing.T) {
 }
 
 func countThroughAWindow(t *testing.T, c *mpi.Comm) {
-	const goroutines, each = 2, 50
+	goroutines, each := 2, 50
+	if testing.Short() {
+		each = 2
+	}
 	w := newWindow[int64](t, c, 4)
 	tickets := make([]int64, goroutines*each)
 	var all sync.WaitGroup

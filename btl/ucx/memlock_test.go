@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These tests need an RDMA device, and a user who is not root, for whom the memlock limit holds.
+// These tests need an RDMA device, and a process without CAP_IPC_LOCK, for which the memlock limit holds.
 
 func pinnedBytes(t *testing.T) uint64 {
 	status, err := os.ReadFile("/proc/self/status")

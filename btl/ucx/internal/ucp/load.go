@@ -37,7 +37,6 @@ func preferred() map[string]string {
 		"UCX_MM_ERROR_HANDLING":     "y",
 		"UCX_CMA_MEMORY_INVALIDATE": "y",
 		"UCX_KEEPALIVE_INTERVAL":    "1s",
-		"UCX_TCP_CONN_NB":           "y",
 		"UCX_USE_MT_MUTEX":          "y", // a registration holds the lock too long to spin on
 		"UCX_LOG_FILE":              "stderr",
 		"UCX_WARN_UNUSED_ENV_VARS":  "n", // each release knows only some of these names

@@ -171,20 +171,38 @@ func (m *module) Close() error {
 			m.worker.Flush(k.ep, m.track(pending{purpose: flushing, link: k, parts: 1}))
 		}
 	}
-	idle := func() bool { return len(m.pending) == 0 && len(m.failing) == 0 }
-	m.pollUntil(flushTime, idle)
+	m.pollUntil(flushTime, m.idle)
 	for _, k := range m.links {
 		k.fail(btl.ErrClosed)
 	}
-	m.pollUntil(m.closeTime, idle)
+	m.pollUntil(m.closeTime, m.idle)
+	quiet := m.quieten()
 
 	m.watcher.close()
 	m.unmapAll()
-	m.worker.Close()
-	for _, p := range m.pending {
-		p.link.bury() // UCX never let go of it, but is gone now
+	// A worker that is still answering a stalled dialler is left as it is, and never
+	// polled again: UCX 1.13 aborts the process rather than destroy it.
+	if quiet {
+		m.worker.Close()
+	}
+	for _, k := range m.links {
+		k.bury()
 	}
 	return nil
+}
+
+func (m *module) idle() bool { return len(m.pending) == 0 && len(m.failing) == 0 }
+
+// quieten waits until UCX has nothing left to send. Each poll may bring it another
+// dial to answer, so it tries to end on a flush that needs none.
+func (m *module) quieten() bool {
+	for try := 0; try < 8 && m.idle(); try++ {
+		if m.worker.Flush(ucp.All, m.track(pending{purpose: flushing, parts: 1})) {
+			return true
+		}
+		m.pollUntil(m.closeTime, m.idle)
+	}
+	return m.idle()
 }
 
 func (m *module) pollUntil(patience time.Duration, done func() bool) {

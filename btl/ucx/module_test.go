@@ -92,6 +92,20 @@ func TestSilentPeerIsUnreachableAndItsLateAnswerIsRefused(t *testing.T) {
 	assert.Nil(t, a.lane)
 }
 
+func TestCloseSurvivesADiallerThatStallsAtAnyStep(t *testing.T) {
+	useTCP(t)
+	for steps := range 8 {
+		a, b := newSide(t, 0, localTraits()), newSide(t, 1, localTraits())
+		require.NoError(t, a.Dial(b.cfg.Self, b.Address()))
+		for range steps {
+			a.Poll(a)
+			b.Poll(b)
+		}
+		require.NoError(t, b.Close())
+		until(t, func() bool { return a.unreachable != nil || a.lost != nil }, a)
+	}
+}
+
 func TestClosingOnAStalledPeerEndsEveryOperation(t *testing.T) {
 	local, remote := mapped(t, 4<<20).Data, mapped(t, 4<<20).Data
 	a, b := connectedPair(t)

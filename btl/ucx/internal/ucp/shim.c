@@ -17,7 +17,7 @@
     X(ucp_ep_create) X(ucp_ep_flush_nbx) X(ucp_ep_close_nbx) X(ucp_request_free)                        \
     X(ucp_am_send_nbx) X(ucp_am_data_release) X(ucp_get_nbx) X(ucp_put_nbx)                             \
     X(ucp_mem_map) X(ucp_mem_unmap) X(ucp_rkey_pack) X(ucp_rkey_buffer_release)                         \
-    X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy)
+    X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy) X(ucp_worker_flush_nbx)
 
 enum {
     OLDEST_MINOR = 13,
@@ -270,9 +270,11 @@ void rw_transfer(rw_worker *w, uintptr_t ep, int put, uintptr_t local, size_t si
           op);
 }
 
-void rw_flush(rw_worker *w, uintptr_t ep, uint64_t id) {
+int rw_flush(rw_worker *w, uintptr_t ep, uint64_t id) {
     ucp_request_param_t param = request(w, 0, 0);
-    track(w, w->ucp_ep_flush_nbx((ucp_ep_h)ep, &param), (struct pending){.id = id});
+    ucs_status_ptr_t started = ep ? w->ucp_ep_flush_nbx((ucp_ep_h)ep, &param) : w->ucp_worker_flush_nbx(w->worker, &param);
+    track(w, started, (struct pending){.id = id});
+    return started == NULL;
 }
 
 void rw_disconnect(rw_worker *w, uintptr_t ep, uint64_t id) {

@@ -58,7 +58,7 @@ int rw_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_
 // Each of these ends in one RW_DONE.
 void rw_transfer(rw_worker *w, uintptr_t ep, int put, uintptr_t local, size_t size, uintptr_t region,
                  uint64_t remote, const char *key, uint64_t id);
-void rw_flush(rw_worker *w, uintptr_t ep, uint64_t id);
+int rw_flush(rw_worker *w, uintptr_t ep, uint64_t id);
 void rw_disconnect(rw_worker *w, uintptr_t ep, uint64_t id);
 
 // These two may run beside any other call but rw_close.

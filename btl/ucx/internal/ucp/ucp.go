@@ -34,6 +34,9 @@ type Worker struct {
 // Endpoint is a connection to another worker.
 type Endpoint uintptr
 
+// All makes Flush cover every endpoint, also those that UCX has made to answer a dial.
+const All Endpoint = 0
+
 // Region is a registration. Zero is none.
 type Region uintptr
 
@@ -169,7 +172,10 @@ func (w *Worker) Transfer(ep Endpoint, way Direction, local []byte, in Region, r
 }
 
 // Flush ends in a Done with id, once all earlier operations have reached the peer.
-func (w *Worker) Flush(ep Endpoint, id uint64) { C.rw_flush(w.c, C.uintptr_t(ep), C.uint64_t(id)) }
+// It reports whether they had already.
+func (w *Worker) Flush(ep Endpoint, id uint64) bool {
+	return C.rw_flush(w.c, C.uintptr_t(ep), C.uint64_t(id)) != 0
+}
 
 // Disconnect cancels the endpoint's operations, releases it, and ends in a Done with id.
 func (w *Worker) Disconnect(ep Endpoint, id uint64) {

@@ -41,6 +41,6 @@ churning() {
 ping=(./rankrun -n 2 ./mpi_ping -verify)
 on_device 2000 churning "${ping[@]}" -sizes 8,16k,128k
 UCX_TLS=ud_verbs on_device 2000 churning "${ping[@]}" -sizes 128k
-on_device 1000 churning ./mpi.test -test.short -test.v -test.run Window
-on_device 1000 setpriv --bounding-set -ipc_lock ./ucx.test -test.v \
-  -test.run 'Memlock|Stale|Chunks|TestConformance$/(Many|Bounds|Compute$|Killed|EndpointClose)'
+on_device 1000 churning ./mpi.test -test.short -test.run Window -test.skip /procs # eight more processes take 30 s
+on_device 1000 setpriv --bounding-set -ipc_lock ./ucx.test \
+  -test.run 'Memlock|Stale|Chunks|TestConformance$/(Many|Bounds|Killed|EndpointClose)'

@@ -257,12 +257,13 @@ func (c *Conn) tick(now time.Duration) {
 	}
 }
 
-// keepalive counts silence in ticks, not by the clock, so that time for which
+// keepalive counts at most two beats of silence a tick, so that time for which
 // this process was itself stopped is not held against the peer.
 func (c *Conn) keepalive(now time.Duration) {
 	if now >= c.nextBeat {
-		c.nextBeat = now + c.beat - now%(c.beat/4) // on a grid, so that connections share wake-ups
-		c.silence += c.beat
+		next := now + c.beat - now%(c.beat/4) // on a grid, so that connections share wake-ups
+		c.silence += min(next-c.nextBeat, 2*c.beat)
+		c.nextBeat = next
 		if c.heard {
 			c.heard, c.silence = false, 0
 		}

@@ -20,5 +20,13 @@ func onLoopback(open opener) btltest.Open {
 	}
 }
 
-func TestTCPKeepsTheContract(t *testing.T)  { btltest.Run(t, onLoopback(cci.OpenTCP)) }
-func TestSockKeepsTheContract(t *testing.T) { btltest.Run(t, onLoopback(cci.OpenSock)) }
+func conform(t *testing.T, open opener) {
+	if testing.Short() {
+		btltest.RunInProcess(t, onLoopback(open))
+	} else {
+		btltest.Run(t, onLoopback(open))
+	}
+}
+
+func TestTCPKeepsTheContract(t *testing.T)  { conform(t, cci.OpenTCP) }
+func TestSockKeepsTheContract(t *testing.T) { conform(t, cci.OpenSock) }

@@ -44,6 +44,9 @@ func sleeper(t *testing.T, open opener, rank int32) (e *end, until func(cond fun
 }
 
 func TestSleepingRankLosesAKilledPeerWithinASecond(t *testing.T) {
+	if testing.Short() {
+		return // it starts this binary again, which qemu-user cannot
+	}
 	onBoth(t, func(t *testing.T, open opener) {
 		if os.Getenv(victimEnv) != "" {
 			victim, until := sleeper(t, open, 1)

@@ -2,31 +2,47 @@ package lanes
 
 import (
 	"bytes"
-	"os"
+	"math"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"github.com/rankwire/rankwire/btl/cci/internal/core"
+	"github.com/rankwire/rankwire/btl/cci/internal/link"
+	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 )
 
-// filterFirstSubnet has the kernel keep at most so many bytes of each packet for
-// this process's sockets on a cluster's first interface. With 0, the link is cut.
-func filterFirstSubnet(t *testing.T, keep uint32) {
-	descriptors, err := os.ReadDir("/proc/self/fd")
-	require.NoError(t, err)
-	program := unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: keep}}
-	for _, entry := range descriptors {
-		fd, _ := strconv.Atoi(entry.Name())
-		local, _ := unix.Getsockname(fd)
-		if at, ok := local.(*unix.SockaddrInet4); ok && at.Addr[0] == 127 && at.Addr[1] == 1 {
-			require.NoError(t, unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &program))
-		}
+// cuttable is a link from which nothing arrives while it is cut, not even its end.
+type cuttable struct {
+	link.Link
+	link.Receiver
+	cut *bool
+}
+
+func (c *cuttable) Start(out *sendq.Queue, r link.Receiver) {
+	c.Receiver = r
+	c.Link.Start(out, c)
+}
+
+func (c *cuttable) Space() (direct []byte, ahead int) {
+	if *c.cut {
+		return nil, math.MaxInt
+	}
+	return c.Receiver.Space()
+}
+
+func (c *cuttable) Feed(data []byte) {
+	if !*c.cut {
+		c.Receiver.Feed(data)
+	}
+}
+
+func (c *cuttable) Broken(err error) {
+	if !*c.cut {
+		c.Receiver.Broken(err)
 	}
 }
 
@@ -36,12 +52,13 @@ func (r *rank) endOn(index uint32) *end {
 
 func TestCutLinkLosesOnlyItsLaneInTimeAndWritesNothingAfterwards(t *testing.T) {
 	onBoth(t, func(t *testing.T, c *cluster) {
-		c.keepalive = 2 * time.Second
+		t.Parallel()
+		c.keepalive = 5 * time.Second
 		r, until := c.ranks(t, 2)
 		require.NoError(t, r[0].Dial(r[1].cfg.Self, r[1].Address()))
 		until(func() bool { return len(r[0].ends) == 2 && len(r[1].ends) == 2 })
 
-		const size = 32 << 20 // more than sockets hold
+		const size = 16 << 20 // so that the cut comes in mid-transfer
 		source := bytes.Repeat([]byte{1}, size)
 		var got, written [2][]byte
 		var sourceKeys [2][]byte
@@ -54,7 +71,7 @@ func TestCutLinkLosesOnlyItsLaneInTimeAndWritesNothingAfterwards(t *testing.T) {
 		}
 		until(func() bool { return got[0][0]+got[1][0]+written[0][0]+written[1][0] == 4 })
 
-		filterFirstSubnet(t, 0)
+		c.cut[1] = true
 		cut, lost := time.Now(), 0
 		for i := range r {
 			r[i].endOn(2).onLost = func(err error) { t.Errorf("the sound lane was lost: %v", err) }
@@ -62,16 +79,15 @@ func TestCutLinkLosesOnlyItsLaneInTimeAndWritesNothingAfterwards(t *testing.T) {
 				assert.Less(t, time.Since(cut), c.keepalive)
 				assert.Len(t, r[i].endOn(1).outcomes, 2)
 				assert.NotContains(t, r[i].endOn(1).outcomes, nil)
-				if lost++; lost == 1 {
-					assert.ErrorIs(t, err, core.ErrSilent)
-				}
+				assert.ErrorIs(t, err, core.ErrSilent)
+				lost++
 				clear(got[i])
 				clear(written[i])
 			}
 		}
 		until(func() bool { return lost == 2 })
 
-		filterFirstSubnet(t, 1<<20)
+		c.cut[1] = false
 		for i := range r {
 			again, sound := make([]byte, size), r[i].endOn(2)
 			require.NoError(t, sound.Get(again, sourceKeys[i], 0, 3))

@@ -21,7 +21,10 @@ import (
 
 // disguised is a network whose addresses 10.x.y.z are really 127.x.y.z, so that
 // modules on loopback take each other for hosts with several interfaces.
-type disguised struct{ link.Network }
+type disguised struct {
+	link.Network
+	*cluster
+}
 
 func inNet(first byte, ip netip.Addr) netip.Addr {
 	b := ip.As4()
@@ -30,12 +33,17 @@ func inNet(first byte, ip netip.Addr) netip.Addr {
 }
 
 func (n disguised) Listen(addr netip.Addr, accept func(link.Link)) (netip.AddrPort, error) {
-	at, err := n.Network.Listen(inNet(127, addr), accept)
+	at, err := n.Network.Listen(inNet(127, addr), func(l link.Link) { accept(n.wrap(l, addr)) })
 	return netip.AddrPortFrom(addr, at.Port()), err
 }
 
 func (n disguised) Dial(from netip.Addr, to netip.AddrPort) (link.Link, error) {
-	return n.Network.Dial(inNet(127, from), netip.AddrPortFrom(inNet(127, to.Addr()), to.Port()))
+	l, err := n.Network.Dial(inNet(127, from), netip.AddrPortFrom(inNet(127, to.Addr()), to.Port()))
+	return n.wrap(l, from), err
+}
+
+func (c *cluster) wrap(l link.Link, local netip.Addr) link.Link {
+	return &cuttable{Link: l, cut: &c.cut[local.As4()[1]]}
 }
 
 // cluster makes hosts with two interfaces, of which the second has two addresses.
@@ -43,6 +51,7 @@ type cluster struct {
 	datagram  bool
 	keepalive time.Duration
 	hosts     byte
+	cut       [4]bool // by subnet
 }
 
 func (c *cluster) open(t *testing.T, cfg btl.Config) btl.Module {
@@ -63,7 +72,7 @@ func (c *cluster) open(t *testing.T, cfg btl.Config) btl.Module {
 				open = link.NewUDP
 			}
 			n, err := open(clock)
-			return disguised{n}, err
+			return disguised{n, c}, err
 		},
 	})
 	require.NoError(t, err)

@@ -40,6 +40,7 @@ churning() {
 
 ping=(./rankrun -n 2 ./mpi_ping -verify)
 on_device 2000 churning "${ping[@]}" -sizes 8,16k,128k
+on_device 2000 churning "${ping[@]}" -sizes 128k -alloc
 UCX_TLS=ud_verbs on_device 2000 churning "${ping[@]}" -sizes 128k
 on_device 1000 churning ./mpi.test -test.short -test.run Window -test.skip /procs # eight more processes take 30 s
 on_device 1000 setpriv --bounding-set -ipc_lock ./ucx.test \

@@ -116,6 +116,8 @@ func (e *Engine) attend(tick bool) {
 			return
 		}
 		if e.arm(on) {
+			e.ticking = false
+			e.timer.Stop()
 			return
 		}
 	}

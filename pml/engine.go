@@ -46,8 +46,9 @@ type Config struct {
 	Method Method
 	// Spin is how long a waiting goroutine polls in vain before it sleeps.
 	Spin time.Duration
-	// Crowded says that ranks outnumber CPUs, so a poller gives its CPU away at once.
-	Crowded bool
+	// Crowded is nil unless ranks outnumber CPUs. It reports whether the tasks that are
+	// running now do, in which case a poller gives its CPU away at once.
+	Crowded func() bool
 	// Now is a monotonic clock.
 	Now func() time.Duration
 	// Observe, if not nil, is called as each call of the program starts, on its goroutine.
@@ -112,6 +113,7 @@ func New(cfg Config) *Engine {
 
 func newEngine(cfg Config) *Engine {
 	e := &Engine{cfg: cfg, peers: map[btl.Name]*peer{}, comms: map[uint64]*Comm{}, revoked: map[uint64]cause{}}
+	e.crowded = cfg.Crowded != nil
 	e.background.init()
 	return e
 }

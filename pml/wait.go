@@ -14,14 +14,14 @@ import (
 // sets the background goroutine polling.
 
 type waiting struct {
-	poller    *waiter
-	standby   []*waiter // parked because another was polling, so next in line for the role
-	watchers  int       // parked goroutines, and requests with a channel or callback
-	armed     btl.Alert // what the modules have promised, or 0
-	roused    bool      // a goroutine has been made runnable since the poller last yielded
-	drowsy    bool      // the last spin was in vain, and nothing has ended since
-	elbowRoom elbowRoom
-	spare     *waiter
+	poller   *waiter
+	standby  []*waiter // parked because another was polling, so next in line for the role
+	watchers int       // parked goroutines, and requests with a channel or callback
+	armed    btl.Alert // what the modules have promised, or 0
+	roused   bool      // a goroutine has been made runnable since the poller last yielded
+	drowsy   bool      // the last spin was in vain, and nothing has ended since
+	neighbours
+	spare *waiter
 }
 
 // waiter is a goroutine that waits.
@@ -35,7 +35,6 @@ type waiter struct {
 }
 
 const (
-	pollsPerBreath = 64
 	// After this long the peer may be waiting for our CPU, so the poller offers it.
 	yieldAfter = 20 * time.Microsecond
 	// On a crowded host time passes while others run, so patience is counted in turns.
@@ -116,9 +115,13 @@ func (e *Engine) await(ctx context.Context, w *waiter) bool {
 		}
 		patience := e.cfg.Spin
 		if e.drowsy {
-			patience /= 16 // or a thousand goroutines that start to wait would each spin in full
+			patience /= 16
 		}
-		if e.drowsy = e.spin(ctx, w, patience); e.drowsy && e.arm(btl.OnAny) {
+		// If others have just given up, a thousand goroutines that start to wait need not each spin.
+		if !e.drowsy || e.armed != btl.OnAny {
+			e.drowsy = e.spin(ctx, w, patience)
+		}
+		if e.drowsy && e.arm(btl.OnAny) {
 			for _, other := range e.standby {
 				other.onStandby = false
 			}
@@ -137,8 +140,9 @@ func (e *Engine) spin(ctx context.Context, w *waiter, patience time.Duration) (i
 	}
 	e.poller = w
 	var since time.Duration
-	polls, breaths, yields, answerDue, crowded := 0, 0, 0, 0, e.cfg.Crowded
+	polls, breaths, yields, answerDue := 0, 0, 0, 0
 	for e.poller == w && !idle {
+		crowded := e.crowded
 		worked := e.progress(crowded || w == &e.daemon)
 		if polls++; worked {
 			if breaths, yields = 0, 0; polls == answerDue {
@@ -148,7 +152,7 @@ func (e *Engine) spin(ctx context.Context, w *waiter, patience time.Duration) (i
 		if w.ready || w == &e.daemon && e.roused {
 			break
 		}
-		if polls%pollsPerBreath != 0 && (worked || !crowded && patience > 0) && !e.mu.contended() && !e.roused {
+		if polls&(e.pollsPerBreath()-1) != 0 && (worked || !crowded && patience > 0) && !e.mu.contended() && !e.roused {
 			continue
 		}
 		if ctx != nil && ctx.Err() != nil {
@@ -161,10 +165,11 @@ func (e *Engine) spin(ctx context.Context, w *waiter, patience time.Duration) (i
 		idle = !worked && now-since >= patience && (!crowded || patience == 0 || e.drowsy || breaths > crowdedTurns)
 		if !idle {
 			yield := !worked && (crowded || now-since > yieldAfter)
-			if e.breathe(yield); yield && !crowded {
-				if yields++; yields == 1 {
+			if e.breathe(yield); yield {
+				if yields++; yields == 1 && !crowded {
 					answerDue = polls + 1
 				}
+				e.noteYield()
 			}
 		}
 	}
@@ -173,6 +178,14 @@ func (e *Engine) spin(ctx context.Context, w *waiter, patience time.Duration) (i
 		return idle
 	}
 	return false
+}
+
+// pollsPerBreath is a power of two that takes a few microseconds.
+func (e *Engine) pollsPerBreath() int {
+	if e.latest != nil && !e.latest.cheap {
+		return 8
+	}
+	return 64
 }
 
 // breathe lets other goroutines have the lock and, if asked, other processes the CPU.
@@ -269,8 +282,8 @@ func (e *Engine) glance(r *request) bool {
 
 // unlockPolitely keeps a program that tests in a loop from starving a crowded host.
 func (e *Engine) unlockPolitely(found bool) {
-	e.unlock()
-	if !found && e.cfg.Crowded {
+	yield := !found && e.crowded
+	if e.unlock(); yield {
 		osYield()
 	}
 }

@@ -83,6 +83,8 @@ func (ep *endpoint) Commit(flags btl.Flags) {
 		m.written = ep
 	}
 	if ep.m.unfenced = flags == btl.Batch && !ep.m.armed; !ep.m.unfenced {
+		// The fence waits for our line. The peer may have written too, and its line can come meanwhile.
+		ep.in.peek()
 		fence(&ep.m.private)
 	}
 	if ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 {

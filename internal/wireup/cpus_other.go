@@ -2,4 +2,8 @@
 
 package wireup
 
+import "math"
+
+func runningTasks() int { return math.MaxInt }
+
 func cpusOf(int) int { return 0 }

@@ -189,20 +189,19 @@ func (r *Rank) launcherPID() int {
 	return r.Launcher.LauncherPID()
 }
 
-// crowdedHere counts the launcher's CPUs too, since a bound rank sees only its own.
-func (r *Rank) crowdedHere() bool {
-	return r.localRanks() > max(runtime.NumCPU(), cpusOf(r.launcherPID()))
-}
+// cpus counts the launcher's too, since a bound rank sees only its own.
+func (r *Rank) cpus() int { return max(runtime.NumCPU(), cpusOf(r.launcherPID())) }
+
+func (r *Rank) crowdedHere() bool { return r.localRanks() > r.cpus() }
 
 func (r *Rank) engineConfig() pml.Config {
 	start := time.Now()
 	cfg := pml.Config{
-		Self:    r.Self,
-		Need:    func(peer btl.Name) { r.fetches.Go(func() { r.connect(peer) }) },
-		Credit:  r.Settings.UnexpectedBudget / len(r.Hosts),
-		Spin:    r.Settings.Spin,
-		Crowded: r.crowdedHere(),
-		Now:     func() time.Duration { return time.Since(start) },
+		Self:   r.Self,
+		Need:   func(peer btl.Name) { r.fetches.Go(func() { r.connect(peer) }) },
+		Credit: r.Settings.UnexpectedBudget / len(r.Hosts),
+		Spin:   r.Settings.Spin,
+		Now:    func() time.Duration { return time.Since(start) },
 	}
 	for m := pml.Auto; m <= pml.Put; m++ {
 		if m.String() == r.Settings.Rendezvous {
@@ -210,7 +209,10 @@ func (r *Rank) engineConfig() pml.Config {
 		}
 	}
 	if r.Hub != nil && len(r.Hosts) > runtime.GOMAXPROCS(0) {
-		cfg.Spin, cfg.Crowded = 0, false // only parking lets another goroutine run
+		cfg.Spin = 0 // only parking lets another goroutine run
+	} else if r.crowdedHere() {
+		cpus := r.cpus()
+		cfg.Crowded = func() bool { return runningTasks() > cpus }
 	}
 	return cfg
 }

@@ -11,7 +11,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rankwire/rankwire/internal/jobtest"
 )
+
+func TestMain(m *testing.M) {
+	jobtest.HeedShort()
+	m.Run()
+}
 
 // runs gives the arguments that keep each example short. One that is not here runs with none.
 func runs() map[string][]string {
@@ -26,7 +33,7 @@ func runs() map[string][]string {
 	}
 }
 
-func TestEveryExamplePassesTheCheckSilently(t *testing.T) {
+func TestProcessesEveryExamplePassesTheCheckSilently(t *testing.T) {
 	bin := t.TempDir()
 	output, err := exec.Command("go", "build", "-ldflags=-w", "-o", bin, "../cmd/rankrun", "./...").CombinedOutput()
 	require.NoError(t, err, "%s", output)

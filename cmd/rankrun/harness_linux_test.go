@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	stdflag "flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,6 +34,10 @@ func TestMain(m *testing.M) {
 	case name == "rank":
 		rankMain(os.Args[1], os.Args[2:])
 	default:
+		// An emulator cannot start processes, which leaves the tests of the command line.
+		if stdflag.Parse(); testing.Short() {
+			check(stdflag.Set("test.run", "CommandLine|Warning|BadFlag|HelpAndVersion"))
+		}
 		m.Run()
 	}
 }

@@ -36,11 +36,7 @@ func Main(m *testing.M, program func(world *mpi.Comm, args []string) error) {
 		mpi.Main(func(world *mpi.Comm) error { return program(world, os.Args[2:]) })
 		return
 	}
-	flag.Parse()
-	switch {
-	case testing.Short():
-		check(flag.Set("test.skip", "^TestProcesses"))
-	case os.Getenv(launcher) == "":
+	if HeedShort(); !testing.Short() && os.Getenv(launcher) == "" {
 		dir, err := os.MkdirTemp("", "jobtest")
 		check(err)
 		defer os.RemoveAll(dir)
@@ -50,6 +46,13 @@ func Main(m *testing.M, program func(world *mpi.Comm, args []string) error) {
 		check(os.Setenv(launcher, filepath.Join(dir, "rankrun")))
 	}
 	m.Run()
+}
+
+// HeedShort is the part of Main that leaves tests out, for packages that start their own processes.
+func HeedShort() {
+	if flag.Parse(); testing.Short() {
+		check(flag.Set("test.skip", "^TestProcesses"))
+	}
 }
 
 func check(err error) {

@@ -9,9 +9,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rankwire/rankwire/internal/jobtest"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/rankwire/rankwire/mpi/mpitest"
 )
+
+func TestMain(m *testing.M) {
+	jobtest.HeedShort()
+	m.Run()
+}
 
 // doomed is set in a copy of the test binary, which runs the ranks and is meant to fail.
 const doomed = "MPITEST_DOOMED"
@@ -36,14 +42,14 @@ func failsWith(t *testing.T, options mpitest.Options, ranks func(*testing.T, *mp
 	}
 }
 
-func TestADeadlockFailsTheTestWithItsReport(t *testing.T) {
+func TestProcessesADeadlockFailsTheTestWithItsReport(t *testing.T) {
 	failsWith(t, mpitest.Options{Stall: 100 * time.Millisecond}, func(_ *testing.T, world *mpi.Comm) {
 		_, _ = mpi.Recv[int](world, nil, 1-world.Rank(), 7)
 	}, `nothing has moved for 100ms`, `0-1 +Recv +a message from ranks 1, 0 in turn +7 +watch_linux_test.go:\d+\n`,
 		`cycle: rank 0 -> 1 -> 0`, `the job was ended because it stalled`)
 }
 
-func TestCheckFailsTheTestWithWhatItFinds(t *testing.T) {
+func TestProcessesCheckFailsTheTestWithWhatItFinds(t *testing.T) {
 	failsWith(t, mpitest.Options{Check: true}, func(_ *testing.T, world *mpi.Comm) {
 		if world.Rank() == 1 {
 			mpi.Irecv[int](world, nil, 0, 3)

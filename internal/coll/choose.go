@@ -44,7 +44,7 @@ func chooseRoomy(c algo.Collective, size, n int) algo.Algorithm {
 	case algo.Reduce:
 		return either(n > 2 && size >= largeShare, algo.Halving, algo.Binomial)
 	case algo.Allreduce:
-		if size <= smallMessage || n == 2 && size > 2*smallMessage && size <= cachedBuffer {
+		if size <= smallMessage || n == 2 && size <= cachedBuffer {
 			return algo.Doubling
 		}
 		// Halving moves the whole buffer twice more unless n is a power of two.

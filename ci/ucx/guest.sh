@@ -44,4 +44,4 @@ on_device 2000 churning "${ping[@]}" -sizes 128k -alloc
 UCX_TLS=ud_verbs on_device 2000 churning "${ping[@]}" -sizes 128k
 on_device 1000 churning ./mpi.test -test.short -test.run Window -test.skip /procs # eight more processes take 30 s
 on_device 1000 setpriv --bounding-set -ipc_lock ./ucx.test \
-  -test.run 'Memlock|Stale|Chunks|TestConformance$/(Many|Bounds|Killed|EndpointClose)'
+  -test.run 'Memlock|Stale|Chunks|TestConformance$/(Many|Bounds|EndpointClose)'

@@ -100,17 +100,17 @@ const agreementBit = 1 << 30
 // The Failure then describes the step that failed.
 func (c *Comm) Run(ctx context.Context, s *Schedule) error {
 	c.e.lock()
-	err := c.run(ctx, s)
+	var err error
+	if taken := c.sprint(s); taken > 0 && taken == len(s.Steps) {
+		c.collectives++
+	} else {
+		err = c.runFrom(ctx, s, taken)
+	}
 	c.e.unlock()
 	return err
 }
 
-func (c *Comm) run(ctx context.Context, s *Schedule) error {
-	taken := c.sprint(s)
-	if taken > 0 && taken == len(s.Steps) {
-		c.collectives++
-		return nil
-	}
+func (c *Comm) runFrom(ctx context.Context, s *Schedule, taken int) error {
 	call := c.e.enter()
 	_, err := c.e.finish(ctx, c.startSchedule(s, taken, false))
 	call.leave()
@@ -190,7 +190,7 @@ func (e *Engine) take(r *request, step *Step) {
 		e.work(r, step)
 		return
 	case SendStep:
-		if r.note == nil && c.peer(step.Peer).sendNow(r.node.key, step.A, s.run.signature) {
+		if r.note == nil && c.peer(step.Peer).sendNow(r.node.key, step.A, s.run.signature, false) {
 			return
 		}
 		child = c.newSend(&Buffer{Data: step.A, Type: s.run.signature}, step.Peer, int(s.run.tag), false)

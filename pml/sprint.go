@@ -1,6 +1,10 @@
 package pml
 
-import "context"
+import (
+	"context"
+
+	"github.com/rankwire/rankwire/btl"
+)
 
 // A blocking receive or collective of a few bytes is over in less time than its requests
 // would take to set up. So it first takes its messages straight from the transport, with
@@ -57,7 +61,7 @@ func (c *Comm) sprint(s *Schedule) int {
 		switch {
 		case step.Action == Fence:
 		case step.Action == SendStep:
-			if !c.peer(step.Peer).sendNow(k, step.A, s.run.signature) {
+			if !c.peer(step.Peer).sendNow(k, step.A, s.run.signature, false) {
 				return i
 			}
 		case len(step.Dst) > sprintBytes:
@@ -81,8 +85,17 @@ func (c *Comm) nextKey() key {
 	return key{c.id | collectiveBit, c.rank, int32((c.collectives + 1) % agreementBit)}
 }
 
-func (p *peer) sendNow(k key, data []byte, signature uint32) bool {
-	return p.sends.len() == 0 && p.writeInline(k, &Buffer{Data: data, Type: signature}, 0)
+func (p *peer) sendNow(k key, data []byte, signature uint32, thenReceive bool) bool {
+	return p.sends.len() == 0 && p.writeInline(k, &Buffer{Data: data, Type: signature}, p.flagsBefore(thenReceive))
+}
+
+// flagsBefore lets a frame wait for the next poll, if that is sure to follow at once.
+// In shared memory the receive is then set up while the frame is still on its way.
+func (p *peer) flagsBefore(receive bool) btl.Flags {
+	if receive && p.best != nil && p.best.local() && p.e.unexpected.empty() {
+		return btl.Batch
+	}
+	return 0
 }
 
 // Trade is a whole collective between two ranks, of at most one message each way.
@@ -101,7 +114,8 @@ type Trade struct {
 func (c *Comm) Trade(ctx context.Context, t *Trade) (ok bool, err error) {
 	e, other := c.e, 1-int(c.rank)
 	e.lock()
-	ok = c.maySprint() && (!t.Sends || c.peer(other).sendNow(c.nextKey(), t.Out, signature(t.Type, t.Stamp)))
+	k, sig := c.nextKey(), signature(t.Type, t.Stamp)
+	ok = c.maySprint() && (!t.Sends || c.peer(other).sendNow(k, t.Out, sig, t.Receive != Fence))
 	switch {
 	case !ok:
 	case t.Receive == Fence:
@@ -114,7 +128,11 @@ func (c *Comm) Trade(ctx context.Context, t *Trade) (ok bool, err error) {
 		step := &s.Steps[0]
 		s.Type, s.Elem, s.Stamp, s.Combine = t.Type, t.Elem, t.Stamp, t.Combine
 		step.Action, step.Dst, step.A = t.Receive, t.In, t.Out
-		err = c.run(ctx, s)
+		if s.run.signature, k.source = sig, int32(other); len(t.In) <= sprintBytes && e.receiveSoon(s, step, k, c.peer(other)) {
+			c.collectives++
+		} else {
+			err = c.runFrom(ctx, s, 0)
+		}
 		step.Dst, step.A, c.trade = nil, nil, s
 	}
 	e.unlock()
@@ -143,7 +161,11 @@ func (e *Engine) pollFor(p *peer) bool {
 	}
 	a, m := &e.awaited, p.best.module
 	a.open = true
-	e.progress(false)
+	if e.active > 0 {
+		e.progress(false)
+	} else if e.polls++; e.polls%pollCostlyEvery == 0 {
+		e.progress(true) // or a run of sprints would starve the other modules
+	}
 	for polls := 0; a.open; polls++ {
 		if polls == sprintPolls || e.mu.contended() {
 			a.open = false

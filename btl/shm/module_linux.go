@@ -123,9 +123,6 @@ func (m *module) Address() []byte { return encode(m.address) }
 
 func (m *module) Poll(sink btl.Sink) bool {
 	worked := false
-	if m.unfenced {
-		m.settle()
-	}
 	if m.hasEvents.Load() {
 		m.report(sink)
 		worked = true
@@ -148,7 +145,9 @@ func (m *module) Poll(sink btl.Sink) bool {
 		m.copies.step()
 		worked = true
 	}
-	if m.written != nil && !worked && !m.unfenced && !m.written.out.warmUp() {
+	if m.unfenced {
+		m.settle()
+	} else if m.written != nil && !worked && !m.written.out.warmUp() {
 		m.written = nil
 	}
 	if m.polls++; m.polls%sweepEvery == 0 && len(m.hot) > keepHot {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Checks that the committed assembly is what the generator writes, and runs the
 # AVX-512 kernels: on this CPU if it has them, or else on one that Bochs emulates.
+# This stage only computes.
 set -euo pipefail
 source ci/lib.sh
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Simulates 2,000 seeds and 4,096 ranks. Then it plants faults, which the simulation must find.
+# This stage only computes.
 set -euo pipefail
 GOGC=400 go test -count=1 ./pml -run 'TestSimulation$|TestManyRanks' -seeds 2000 -ranks 4096
 

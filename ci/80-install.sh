@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # From outside the checkout, installs rankrun and builds a new module that imports mpi:
 # first from a local git URL, and then from the module zip that Go made of it.
+# This stage only computes.
 set -euo pipefail
 module=github.com/rankwire/rankwire
 version=v0.0.1
@@ -18,7 +19,7 @@ program=$(awk '/^```go/ {on=1; next} /^```/ {exit} on' README.md)
 # Other modules come from this machine's cache, so nothing is fetched.
 go mod download
 others=file://$(go env GOMODCACHE)/cache/download
-export GOFLAGS=-trimpath GOSUMDB=off
+export GOSUMDB=off
 
 try() {
   export GOMODCACHE=$work/$1/modules GOBIN=$work/$1/bin

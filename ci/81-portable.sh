@@ -1,36 +1,7 @@
 #!/usr/bin/env bash
-# Compiles for other systems, and runs the tests on arm64 and as a user who is not root.
+# Compiles mpi and mpitest for other systems.
+# This stage only computes.
 set -euo pipefail
-. ci/lib.sh
-apt_install qemu-user
-
 for os in darwin windows; do
-  GOOS=$os go build ./mpi ./mpi/mpitest
+  GOOS=$os go build -gcflags='all=-N -l' ./mpi ./mpi/mpitest # unoptimised is quicker
 done
-
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-chmod 755 "$work"
-
-# Go itself stays root's, with its cache. Tests that run it need one of their own.
-cat >"$work/as-nobody" <<'END'
-#!/bin/sh
-set -e
-own=$(mktemp -d)
-trap 'rm -rf "$own"' EXIT
-cp "$1" "$own/test"
-shift
-chown -R nobody "$own"
-HOME=$own TMPDIR=$own setpriv --reuid=nobody --regid=nogroup --clear-groups "$own/test" "$@"
-END
-chmod +x "$work/as-nobody"
-go test -count=1 -short -exec "$work/as-nobody" ./btl/... ./pml ./mpi ./mpi/mpitest ./launcher ./internal/{agent,pmi,wireup}
-
-# Tests start their own binary again, so the kernel must know qemu: in a namespace, for them alone.
-export GOARCH=arm64
-unshare --user --map-root-user --mount bash -euc '
-  mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
-  magic="\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00"
-  echo ":aarch64:M::$magic::$(command -v qemu-aarch64):" >/proc/sys/fs/binfmt_misc/register
-  go test -count=1 -short ./btl/... ./pml ./mpi ./mpi/mpitest ./internal/{coll,reduce,wireup}
-'

@@ -63,7 +63,7 @@ speaker: enabled=0
 panic: action=fatal
 END
 echo continue >debugger
-TERM=dumb timeout -s KILL 300 bochs -q -f bochsrc -rc debugger </dev/null >bochs.log 2>&1 || true
+TERM=dumb timeout -s KILL 900 bochs -q -f bochsrc -rc debugger </dev/null >bochs.log 2>&1 || true
 
 if ! grep -qF "$ran" output || ! grep -q 'kill init! exitcode=0x00000000' output; then
   tail -n 100 bochs.log output

@@ -102,6 +102,7 @@ type module struct {
 	memory btl.Memory // nil without RDMA
 	id     uint16     // names the module to peers, beside a key
 	cheap  bool       // it has lanes, and polling it takes no system call
+	quick  bool       // its answers come soon enough to poll for under the lock
 }
 
 // New starts an engine, which has no modules yet.

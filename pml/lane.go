@@ -23,8 +23,11 @@ type lane struct {
 // maxEarly bounds the frames that wait for one that is still on another lane.
 const maxEarly = seqMask / 2
 
-// localLatency tells a lane within a host from a network.
-const localLatency = time.Microsecond
+const (
+	// localLatency tells shared memory from a network, and quickLatency an RDMA fabric from sockets.
+	localLatency = time.Microsecond
+	quickLatency = 4 * time.Microsecond
+)
 
 var (
 	errMalformed     = errors.New("it sent a malformed frame")
@@ -41,7 +44,7 @@ func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
 	if l.MaxRDMA > 0 {
 		l.rdma, _ = ep.(btl.RDMA)
 	}
-	m.cheap = l.local()
+	m.cheap, m.quick = l.local(), l.Latency < quickLatency
 	first := p.best == nil
 	p.lanes = append(p.lanes, l)
 	p.reviewLanes()
@@ -83,10 +86,12 @@ func (l *lane) Done(op btl.Op, err error) {
 // Frame restores the order of a peer's frames, which may come by several lanes.
 func (l *lane) Frame(frame []byte) {
 	p := l.peer
-	// The usual case within a host comes first: an eager message, in its turn.
-	if len(frame) >= eagerSize && le.Uint32(frame) == uint32(kindEager)|uint32(p.recvSeq)<<8 && p.greeted && l.local() && len(p.early) == 0 {
+	// The usual case comes first: an eager message, in its turn.
+	if len(frame) >= eagerSize && le.Uint32(frame) == uint32(kindEager)|uint32(p.recvSeq)<<8 && p.greeted && len(p.early) == 0 {
 		if env := (envelope{size: len(frame) - eagerSize}); readEnvelope(&env, frame) {
-			p.recvSeq++
+			if p.recvSeq++; !l.local() {
+				p.answer(len(frame))
+			}
 			p.e.arrive(p, &env, frame[eagerSize:])
 			return
 		}

@@ -156,7 +156,7 @@ func (e *Engine) receiveSoon(s *Schedule, step *Step, k key, p *peer) bool {
 // pollFor reports whether the awaited message came from p within a few polls.
 func (e *Engine) pollFor(p *peer) bool {
 	// Without schedules, progress keeps the lock.
-	if e.poller != nil || e.armed != 0 || e.schedules > 0 || e.crowded || e.cfg.Spin == 0 || p.best == nil || !p.best.local() {
+	if e.poller != nil || e.armed != 0 || e.schedules > 0 || e.crowded || e.cfg.Spin == 0 || p.best == nil || !p.best.module.quick {
 		return false
 	}
 	a, m := &e.awaited, p.best.module

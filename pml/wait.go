@@ -182,7 +182,7 @@ func (e *Engine) spin(ctx context.Context, w *waiter, patience time.Duration) (i
 
 // pollsPerBreath is a power of two that takes a few microseconds.
 func (e *Engine) pollsPerBreath() int {
-	if e.latest != nil && !e.latest.cheap {
+	if e.latest != nil && !e.latest.quick {
 		return 8
 	}
 	return 64

@@ -3,6 +3,7 @@ package mpi_test
 import (
 	"context"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -180,5 +181,30 @@ func TestWindowRefusesBadAccessesAtTheCaller(t *testing.T) {
 			_, err = mpi.NewWindow[float64](c, 1)
 		}
 		require.ErrorIs(t, err, mpi.ErrTypeMismatch)
+	})
+}
+
+func TestWindowMayBeClosedWhileAnotherGoroutineUsesIt(t *testing.T) {
+	mappedAndByMessages(t, 2, func(t *testing.T, c *mpi.Comm) {
+		for range 10 {
+			w := newWindow[int64](t, c, 1)
+			w.Local()[0] = 7
+			require.NoError(t, w.Fence())
+			var readers, started sync.WaitGroup
+			for range 4 {
+				started.Add(1)
+				readers.Go(func() {
+					got := []int64{0}
+					err := w.Get(got, 1-c.Rank(), 0)
+					for started.Done(); err == nil && assert.EqualValues(t, 7, got[0]); runtime.Gosched() {
+						err = w.Get(got, 1-c.Rank(), 0)
+					}
+					assert.ErrorContains(t, err, "the window is closed")
+				})
+			}
+			started.Wait()
+			require.NoError(t, w.Close())
+			readers.Wait()
+		}
 	})
 }

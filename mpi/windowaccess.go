@@ -215,6 +215,10 @@ func (w *window) close() error {
 	if w.closed {
 		return w.c.fail("Window.Close", errWindowClosed)
 	}
+	if err == nil {
+		// Other goroutines may have begun accesses since the fence. After this, no rank has any under way.
+		err = w.c.fail("Window.Close", w.c.Barrier())
+	}
 	if err != nil {
 		w.c.Revoke() // or orders to this rank would wait for ever
 	}

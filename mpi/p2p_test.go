@@ -283,3 +283,14 @@ func TestSenderOutOfCreditWaitsAndLosesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestRecvAppendOfEmptyElementsHasNoRoomForBytes(t *testing.T) {
+	mpitest.Run(t, 1, func(t *testing.T, c *mpi.Comm) {
+		for _, n := range []int{1, large} {
+			sent := mpi.Isend(c, make([]byte, n), 0, 0)
+			_, _, err := mpi.RecvAppend[struct{}](c, nil, 0, 0)
+			require.ErrorIs(t, err, mpi.ErrTruncate)
+			require.NoError(t, mpi.WaitAll(sent))
+		}
+	})
+}

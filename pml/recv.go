@@ -57,7 +57,7 @@ func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow fu
 	e.lock()
 	call := e.enter()
 	r := c.newRecv(buf, from, tag)
-	r.elastic = true
+	r.elastic = buf.Elem > 0 // no number of empty elements makes room
 	c.start(r)
 	e.settle(ctx, r)
 	if m := r.claim; m != nil {

@@ -187,6 +187,15 @@ func (p *peer) flush() {
 	p.writeStreams()
 }
 
+// unqueue is for a persistent send, whose handle would name it again once it is restarted.
+func (p *peer) unqueue(h Handle) {
+	for i := range p.sends.len() {
+		if place := p.sends.at(i); *place == h {
+			*place = 0
+		}
+	}
+}
+
 // repay notes that an eager message no longer takes memory here.
 func (p *peer) repay(size int) {
 	if p.owed += charge(size); p.owed >= p.e.cfg.Credit>>2 {

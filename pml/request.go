@@ -174,6 +174,9 @@ func (e *Engine) collect(r *request) (Status, error) {
 func (e *Engine) cancel(r *request, err error) {
 	switch r.state {
 	case queued, posted:
+		if r.inQueue && r.persistent {
+			r.peer.unqueue(r.handle)
+		}
 		e.abort(r, err)
 	case offered:
 		if r.retraction == nil {

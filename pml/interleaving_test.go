@@ -1,0 +1,73 @@
+package pml_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/self"
+	"github.com/rankwire/rankwire/pml"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// stage has engines that connect and poll only when a test says so, or while they wait.
+type stage struct {
+	engines []*pml.Engine
+	comms   []*pml.Comm
+	modules []btl.Module
+	names   []btl.Name
+}
+
+func newStage(t *testing.T, n int) *stage {
+	s, hub, start := new(stage), new(self.Hub), time.Now()
+	for rank := range n {
+		s.names = append(s.names, btl.Name{Rank: int32(rank)})
+	}
+	for rank, name := range s.names {
+		e := pml.NewUnattended(pml.Config{
+			Self: name, Need: func(btl.Name) {}, Credit: 1 << 20, Spin: time.Microsecond, Method: pml.Put,
+			Now: func() time.Duration { return time.Since(start) },
+		})
+		m := hub.Open(btl.Config{Self: name, Secret: func(uint64) []byte { return []byte{1} }, Wake: e.Wake})
+		e.AddModule(m)
+		t.Cleanup(func() { assert.NoError(t, e.Close()) })
+		s.engines, s.modules, s.comms = append(s.engines, e), append(s.modules, m), append(s.comms, e.NewComm(0, rank, s.names))
+	}
+	return s
+}
+
+func (s *stage) connect() {
+	for i, e := range s.engines {
+		for _, name := range s.names[:i] {
+			e.Connect(name, []pml.Route{{Module: s.modules[i], Address: s.modules[i].Address()}})
+		}
+	}
+	s.poll() // the connections
+	s.poll() // the greetings
+}
+
+func (s *stage) poll() {
+	for _, e := range s.engines {
+		e.PollOnce()
+	}
+}
+
+func bytesBuffer(data ...byte) *pml.Buffer { return &pml.Buffer{Data: data, Elem: 1} }
+
+func TestRestartedSendDoesNotKeepItsCancelledPlaceInTheQueue(t *testing.T) {
+	s := newStage(t, 2)
+	again := s.comms[0].SendInit(bytesBuffer(2), 1, 0)
+	require.NoError(t, s.engines[0].Start(again))
+	require.True(t, s.engines[0].Cancel(again))
+	s.comms[0].Isend(bytesBuffer(1), 1, 0, false)
+	require.NoError(t, s.engines[0].Start(again))
+	s.connect()
+
+	for _, want := range []byte{1, 2} {
+		got := bytesBuffer(0)
+		_, err := s.comms[1].Recv(t.Context(), got, 0, 0)
+		require.NoError(t, err)
+		require.Equal(t, want, got.Data[0])
+	}
+}

@@ -71,3 +71,14 @@ func TestRestartedSendDoesNotKeepItsCancelledPlaceInTheQueue(t *testing.T) {
 		require.Equal(t, want, got.Data[0])
 	}
 }
+
+func TestReceiveNeverTakesTheMessageAfterOneThatWasRevoked(t *testing.T) {
+	s := newStage(t, 3)
+	s.connect()
+	s.comms[2].Revoke()
+	s.comms[0].Isend(bytesBuffer(1), 1, 0, true)
+	s.comms[0].Isend(bytesBuffer(2), 1, 0, false)
+
+	_, err := s.comms[1].Recv(t.Context(), bytesBuffer(0), 0, 0)
+	require.ErrorIs(t, err, pml.ErrRevoked)
+}

@@ -144,7 +144,7 @@ func (e *Engine) Cancel(h Handle) bool {
 	var outcome error
 	r.watching().outcomes = append(r.watch.outcomes, &outcome)
 	e.cancel(r, errCancelled)
-	for r.handle == h && r.state == offered {
+	for r.handle == h && r.state == offered && r.retraction != nil { // a restart clears it
 		e.awaitChange(nil, r) //nolint:staticcheck // the answer must be heard
 	}
 	return errors.Is(outcome, errCancelled)

@@ -1,6 +1,7 @@
 package pml_test
 
 import (
+	"runtime"
 	"testing"
 	"time"
 
@@ -81,4 +82,19 @@ func TestReceiveNeverTakesTheMessageAfterOneThatWasRevoked(t *testing.T) {
 
 	_, err := s.comms[1].Recv(t.Context(), bytesBuffer(0), 0, 0)
 	require.ErrorIs(t, err, pml.ErrRevoked)
+}
+
+func TestCancelReturnsThoughItsRequestIsStartedAgain(t *testing.T) {
+	s := newStage(t, 2)
+	s.connect()
+	e, again := s.engines[0], s.comms[0].SendInit(bytesBuffer(make([]byte, 64<<10)...), 1, 0)
+	require.NoError(t, e.Start(again))
+	for range 20 {
+		cancelled := make(chan bool)
+		go func() { cancelled <- e.Cancel(again) }()
+		for s.poll(); e.Start(again) != nil; s.poll() {
+			runtime.Gosched()
+		}
+		require.True(t, <-cancelled)
+	}
 }

@@ -109,7 +109,8 @@ func (e *Engine) attend(tick bool) {
 		switch {
 		case e.poller != nil:
 			continue
-		case e.watchers > 0 || e.schedules > 0 && !used:
+		case e.watchers > 0 || e.schedules > 0 && (!used || e.moving > 0):
+			// The frame that ends a transfer is not urgent, but a collective's next round waits for it.
 			on = btl.OnAny
 		case (used || e.roused) && e.moving == 0:
 			e.keepTicking()

@@ -46,3 +46,13 @@ func (e *Engine) Abandon() {
 		r.pinner.Unpin()
 	}
 }
+
+// Attend gives an unattended engine its goroutine.
+func (e *Engine) Attend() { e.running.Go(e.runBackground) }
+
+// Armed does not count as a call of the program.
+func (e *Engine) Armed() bool {
+	e.lock()
+	defer e.mu.Unlock()
+	return e.armed != 0
+}

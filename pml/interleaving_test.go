@@ -98,3 +98,25 @@ func TestCancelReturnsThoughItsRequestIsStartedAgain(t *testing.T) {
 		require.True(t, <-cancelled)
 	}
 }
+
+func TestCollectiveGoesOnAfterATransferWhileItsRankMakesNoCall(t *testing.T) {
+	s := newStage(t, 2)
+	s.connect()
+	inTurn := func(first, second pml.Step) *pml.Schedule {
+		return &pml.Schedule{Elem: 1, Steps: []pml.Step{first, {Action: pml.Fence}, second}}
+	}
+	answer := []byte{0}
+	asking := s.comms[1].Start(inTurn(
+		pml.Step{Action: pml.SendStep, A: make([]byte, 64<<10)}, pml.Step{Action: pml.RecvStep, Dst: answer}))
+	s.comms[0].Start(inTurn(
+		pml.Step{Action: pml.RecvStep, Peer: 1, Dst: make([]byte, 64<<10)}, pml.Step{Action: pml.SendStep, Peer: 1, A: []byte{7}}))
+	s.engines[0].Attend()
+	for !s.engines[0].Armed() {
+		runtime.Gosched()
+	}
+
+	s.engines[1].Attend()
+	_, err := s.engines[1].Wait(t.Context(), asking)
+	require.NoError(t, err)
+	require.Equal(t, []byte{7}, answer)
+}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/btl/cci/internal/fifo"
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
+	"github.com/rankwire/rankwire/internal/fifo"
 )
 
 // The target answers operations in the order in which it was asked, so they need
@@ -46,13 +46,13 @@ type reply struct {
 // transfers is the state of RMA on a connection.
 type transfers struct {
 	// As the initiator. Each Local shrinks to the part that is still to be moved.
-	ops     fifo.Queue[RMA]
+	ops     fifo.Ring[RMA]
 	issued  int  // of ops, whose request is sent
 	reads   int  // of those issued
 	writing bool // the latest issued has data left to queue
 
 	// As the target.
-	replies fifo.Queue[reply]
+	replies fifo.Ring[reply]
 	write   struct {
 		region  Region // 0 if the data is to be dropped
 		space   []byte

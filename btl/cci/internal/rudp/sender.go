@@ -3,9 +3,9 @@ package rudp
 import (
 	"time"
 
-	"github.com/rankwire/rankwire/btl/cci/internal/fifo"
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
+	"github.com/rankwire/rankwire/internal/fifo"
 )
 
 const (
@@ -40,7 +40,7 @@ type sender struct {
 	out     *sendq.Queue // nil once stopped
 	payload int
 	stamp   uint32
-	packets fifo.Queue[flying]
+	packets fifo.Ring[flying]
 
 	// The peer acknowledges only what it has read from its socket, so keeping
 	// held within its window is flow control.

@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"sort"
 
-	"github.com/rankwire/rankwire/btl/cci/internal/fifo"
+	"github.com/rankwire/rankwire/internal/fifo"
 )
 
 // Lender names whoever lent bytes to a queue. It is never zero.
@@ -26,7 +26,7 @@ func (s *segment) end() int64 { return s.start + int64(len(s.data)) }
 // from the start of the stream: released <= sent <= end.
 type Queue struct {
 	pool                *Pool
-	segments            fifo.Queue[segment]
+	segments            fifo.Ring[segment]
 	released, sent, end int64
 	copied              int
 }

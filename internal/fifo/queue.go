@@ -1,10 +1,11 @@
-// Package fifo has a queue whose senders never block, for event loops that must stay
-// responsive. Its users bound it by flow control of their own.
+// Package fifo has two first-in, first-out lists that grow as needed. Their users
+// bound them by flow control of their own.
 package fifo
 
 import "sync"
 
-// Queue has any number of senders and one receiver.
+// Queue has any number of senders, which never block, and one receiver. It is for event
+// loops that must stay responsive.
 type Queue[T any] struct {
 	ready chan struct{}
 	mu    sync.Mutex

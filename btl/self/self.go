@@ -14,16 +14,11 @@ import (
 	"github.com/rankwire/rankwire/btl"
 )
 
-// Hub connects the modules that it opens. The zero value is ready for use. Its
-// fields must not change after the first Open.
+// Hub connects the modules that it opens. The zero value is ready for use.
 type Hub struct {
-	// Limits are those of every endpoint. The zero value stands for an eager limit
-	// of 32 KiB, a max payload of 64 KiB, and RDMA. Any other value is taken as it
-	// is, except that MaxPayload is at least btl.MinPayload.
-	Limits btl.Limits
-	// QueueBytes bounds what an endpoint has sent and its peer has not yet polled,
-	// though one frame always fits. Zero stands for 256 KiB.
-	QueueBytes int
+	// Only tests set these two. Zero stands for the default.
+	ownLimits  btl.Limits
+	queueBytes int // bounds what is sent and not yet polled, though one frame always fits
 
 	mu      sync.Mutex // taken before any inbox's lock
 	address string
@@ -41,7 +36,7 @@ func (h *Hub) Open(cfg btl.Config) btl.Module {
 		hub:        h,
 		cfg:        cfg,
 		limits:     h.limits(),
-		queueBytes: int64(cmp.Or(h.QueueBytes, 256<<10)),
+		queueBytes: int64(cmp.Or(h.queueBytes, 256<<10)),
 		inbox:      inbox{wake: cfg.Wake},
 		peers:      map[btl.Name]*endpoint{},
 		refused:    map[btl.Name]error{},
@@ -51,7 +46,7 @@ func (h *Hub) Open(cfg btl.Config) btl.Module {
 }
 
 func (h *Hub) limits() btl.Limits {
-	limits := cmp.Or(h.Limits, btl.Limits{
+	limits := cmp.Or(h.ownLimits, btl.Limits{
 		MaxPayload: 64 << 10,
 		EagerLimit: 32 << 10,
 		MaxRDMA:    1 << 30,

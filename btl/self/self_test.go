@@ -16,8 +16,8 @@ import (
 func TestConformance(t *testing.T) {
 	for name, hub := range map[string]*self.Hub{
 		"defaults":    {},
-		"tiny limits": {Limits: btl.Limits{MaxPayload: 1, EagerLimit: 64, MaxRDMA: 1000}, QueueBytes: 1},
-		"no RDMA":     {Limits: btl.Limits{MaxPayload: 4096, EagerLimit: 4096}},
+		"tiny limits": self.NewHub(btl.Limits{MaxPayload: 1, EagerLimit: 64, MaxRDMA: 1000}, 1),
+		"no RDMA":     self.NewHub(btl.Limits{MaxPayload: 4096, EagerLimit: 4096}, 0),
 	} {
 		t.Run(name, func(t *testing.T) {
 			btltest.RunInProcess(t, func(_ *testing.T, cfg btl.Config) btl.Module { return hub.Open(cfg) })

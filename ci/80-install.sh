@@ -22,7 +22,7 @@ others=file://$(go env GOMODCACHE)/cache/download
 export GOSUMDB=off
 
 try() {
-  export GOMODCACHE=$work/$1/modules GOBIN=$work/$1/bin
+  export GOMODCACHE=$work/modules GOBIN=$work/$1/bin
   mkdir -p "$work/$1/sum"
   cd "$work/$1/sum"
   go install $module/cmd/rankrun@$version
@@ -40,5 +40,6 @@ try() {
   try git
 )
 mkdir -p "$work/proxy/$module"
-cp -r "$work/git/modules/cache/download/$module/@v" "$work/proxy/$module/"
+cp -r "$work/modules/cache/download/$module/@v" "$work/proxy/$module/"
+GOMODCACHE=$work/modules go clean -modcache
 GOPROXY=file://$work/proxy,$others try zip

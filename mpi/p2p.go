@@ -118,7 +118,8 @@ func recvAppend[T any](c *Comm, k *call, b *pml.Buffer, dst []T) ([]T, Status, e
 }
 
 // Sendrecv sends and receives at once, so that ranks can shift data round a ring
-// without deadlock. The two buffers must not overlap.
+// without deadlock. The two buffers must not overlap. If only the send fails, the
+// Status still describes the message that was received.
 func Sendrecv[T any](c *Comm, send []T, to, sendTag int, recv []T, from, recvTag int) (Status, error) {
 	sending := call{name: "Sendrecv", peer: to, tag: sendTag, direction: outward}
 	receiving := call{name: "Sendrecv", peer: from, tag: recvTag}

@@ -59,6 +59,8 @@ func (c *Comm) sprint(s *Schedule) int {
 	for i := range s.Steps {
 		step := &s.Steps[i]
 		switch {
+		case c.err != nil || c.broken != nil: // a poll has brought a revocation
+			return i
 		case step.Action == Fence:
 		case step.Action == SendStep:
 			if !c.peer(step.Peer).sendNow(k, step.A, s.run.signature, false) {

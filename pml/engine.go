@@ -115,7 +115,7 @@ func New(cfg Config) *Engine {
 func newEngine(cfg Config) *Engine {
 	e := &Engine{cfg: cfg, peers: map[btl.Name]*peer{}, comms: map[uint64]*Comm{}, revoked: map[uint64]cause{}}
 	e.crowded = cfg.Crowded != nil
-	e.background.init()
+	e.init()
 	return e
 }
 

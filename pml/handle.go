@@ -142,7 +142,8 @@ func (e *Engine) Cancel(h Handle) bool {
 	}
 	// The outcome is kept apart, since another goroutine may collect the request first.
 	var outcome error
-	r.watching().outcomes = append(r.watch.outcomes, &outcome)
+	w := r.watching()
+	w.outcomes = append(w.outcomes, &outcome)
 	e.cancel(r, errCancelled)
 	for r.handle == h && r.state == offered && r.retraction != nil { // a restart clears it
 		e.awaitChange(nil, r) //nolint:staticcheck // the answer must be heard

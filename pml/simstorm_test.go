@@ -100,13 +100,13 @@ func contents(buf pml.Buffer, size int) []byte {
 
 func (p *stormer) send(to, tag, size int) {
 	buf := pml.Buffer{Data: make([]byte, size)}
-	if size > 3 && p.storm.w.IntN(8) == 0 {
+	if size > 3 && p.w.IntN(8) == 0 {
 		buf, size = strided(size), size/3*3
 	}
-	p.storm.w.scribble(buf.Data)
+	p.w.scribble(buf.Data)
 	f := &fate{data: contents(buf, size)}
 	p.letters[letter{p.id, p.ids[to], tag}] = f
-	p.active = append(p.active, &pending{handle: p.comm.Isend(&buf, to, tag, p.storm.w.IntN(5) == 0), sent: f, buf: buf})
+	p.active = append(p.active, &pending{handle: p.comm.Isend(&buf, to, tag, p.w.IntN(5) == 0), sent: f, buf: buf})
 }
 
 func (w *world) scribble(b []byte) {
@@ -119,7 +119,7 @@ func (w *world) scribble(b []byte) {
 
 func (p *stormer) receive(from int) {
 	r := &pending{buf: pml.Buffer{Data: make([]byte, p.maxSize)}, source: from}
-	switch p.storm.w.IntN(10) {
+	switch p.w.IntN(10) {
 	case 0:
 		r.buf = strided(p.maxSize + 3)
 	case 1:
@@ -138,7 +138,7 @@ func (p *stormer) finish() {
 			return r.sent == nil && (r.source == pml.AnySource || slices.Contains(p.expected, r.source))
 		}
 		if listening && !slices.ContainsFunc(p.active, useful) {
-			p.receive(pick(p.storm.w.Rand, pml.AnySource, pml.AnySource, p.expected[0]))
+			p.receive(pick(p.w.Rand, pml.AnySource, pml.AnySource, p.expected[0]))
 		}
 		var handles []pml.Handle
 		for _, r := range p.active {
@@ -158,7 +158,7 @@ func (p *stormer) ended(i int, status pml.Status, err error) {
 	if f, ok := errors.AsType[*pml.Failure](err); ok {
 		result = f.Result
 	}
-	w, r := p.storm.w, p.active[i]
+	w, r := p.w, p.active[i]
 	p.active, r.result = slices.Delete(p.active, i, i+1), result
 	if _, again := p.engine.Wait(context.Background(), r.handle); !errors.Is(again, pml.ErrInvalid) {
 		w.failf("rank %d: a request ended twice", p.id)
@@ -196,7 +196,7 @@ func (p *stormer) checkOrder() {
 	for _, r := range p.receives {
 		if got := r.result; got.Err == nil || errors.Is(got.Err, pml.ErrTruncate) {
 			if got.Tag <= latest[got.Source] {
-				p.storm.w.failf("rank %d: message %d of rank %d came after %d", p.id, got.Tag, got.Source, latest[got.Source])
+				p.w.failf("rank %d: message %d of rank %d came after %d", p.id, got.Tag, got.Source, latest[got.Source])
 			}
 			latest[got.Source] = got.Tag
 		}

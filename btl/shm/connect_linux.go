@@ -130,12 +130,13 @@ func (m *module) accept(socket *socket) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old := m.linked[peer]
-	if old != nil && old.instance == instance || m.dialling[peer] && m.cfg.Self.Less(peer) {
+	switch {
+	case old != nil && old.instance == instance || m.dialling[peer] && m.cfg.Self.Less(peer):
 		_ = h.send(peer, instance, crossed)
 		ep.release()
-	} else if h.send(peer, instance, welcome, m.mailboxFD, m.doorbellFD) == nil {
+	case h.send(peer, instance, welcome, m.mailboxFD, m.doorbellFD) == nil:
 		h.link(ep)
-	} else {
+	default:
 		ep.release()
 	}
 }

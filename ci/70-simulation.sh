@@ -23,6 +23,6 @@ plant() {
   echo "found \"$1\" at $(grep -o -- '-seed [0-9]*' "$work/log")"
 }
 
-plant "only half of the kept frames are sent again" pml/replay.go 's/p.unsent, p.unsentEnd = p.copies.len(), /p.unsent, p.unsentEnd = p.copies.len()\/2, /'
+plant "only half of the kept frames are sent again" pml/replay.go 's/p.unsent, p.unsentEnd = p.copies.Len(), /p.unsent, p.unsentEnd = p.copies.Len()\/2, /'
 plant "a sender lets go of its buffer before the last ask" pml/rendezvous.go 's/r.parts == 0 && r.lastAsked/r.parts == 0/'
 plant "a rank keeps its own verdict" pml/agree.go 's/copy(own, heard)/own[0] = verdict/'

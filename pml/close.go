@@ -54,7 +54,7 @@ func (e *Engine) Drain() {
 	}
 	e.waitUntil(func() bool {
 		for _, p := range e.known {
-			if p.best != nil && p.err == nil || p.controls.len() > 0 {
+			if p.best != nil && p.err == nil || p.controls.Len() > 0 {
 				return false
 			}
 		}
@@ -121,8 +121,8 @@ func (e *Engine) Close() error {
 		p.lose(errors.New("this rank has closed its world"))
 	}
 	e.requests.eachActive(func(r *request) { e.cancel(r, errCommClosed) })
-	for e.runnable.len() > 0 {
-		e.advance(e.runnable.pop())
+	for e.runnable.Len() > 0 {
+		e.advance(e.runnable.Pop())
 	}
 	e.timer.Stop()
 	close(e.stop)

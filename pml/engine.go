@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/fifo"
 )
 
 // Errors that operations end with, possibly wrapped.
@@ -76,8 +77,8 @@ type Engine struct {
 	modules    []*module
 	latest     *module // the last to carry traffic
 	polls      uint32
-	backlogged fifo[*peer]    // have fragments to send, and room for them
-	runnable   fifo[*request] // schedules whose round has ended
+	backlogged fifo.Ring[*peer]    // have fragments to send, and room for them
+	runnable   fifo.Ring[*request] // schedules whose round has ended
 
 	peers   map[btl.Name]*peer
 	known   []*peer // the same, in an order that a simulation can repeat
@@ -91,7 +92,7 @@ type Engine struct {
 
 	waiting
 	background
-	callbacks   fifo[callback]
+	callbacks   fifo.Ring[callback]
 	callingBack bool
 }
 
@@ -159,14 +160,14 @@ func (e *Engine) progress(all bool) (worked bool) {
 			e.latest, worked = m, true
 		}
 	}
-	for range e.backlogged.len() {
-		p := e.backlogged.pop()
+	for range e.backlogged.Len() {
+		p := e.backlogged.Pop()
 		p.backlogged = false
 		p.flush()
 		worked = true
 	}
-	for e.runnable.len() > 0 {
-		e.advance(e.runnable.pop())
+	for e.runnable.Len() > 0 {
+		e.advance(e.runnable.Pop())
 		worked = true
 	}
 	return worked

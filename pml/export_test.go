@@ -31,7 +31,7 @@ func (e *Engine) Leaks() error {
 	}
 	queued := 0
 	for _, p := range e.peers {
-		queued += p.streams.len() + p.incoming + len(p.early)
+		queued += p.streams.Len() + p.incoming + len(p.early)
 	}
 	counts := [...]int{held, e.active, e.moving, e.schedules, e.watchers, e.posted.table.size, e.unexpected.tables[exact].size, queued}
 	if counts != [len(counts)]int{} {

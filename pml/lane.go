@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/fifo"
 )
 
 // lane is one endpoint to a peer, and the handler of its events.
@@ -59,10 +60,10 @@ func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
 // greet puts the hello ahead of whatever was queued before the connection.
 func (p *peer) greet() {
 	queued := p.controls
-	p.controls = fifo[control]{}
+	p.controls = fifo.Ring[control]{}
 	p.send(control{kind: kindHello, flag: wireVersion, length: uint64(p.e.cfg.Credit)})
-	for queued.len() > 0 {
-		p.send(queued.pop())
+	for queued.Len() > 0 {
+		p.send(queued.Pop())
 	}
 	if p.e.phase == leaving {
 		p.sayBye()

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/fifo"
 )
 
 // peer is another rank, or this one. Its queues belong to no lane, so lanes can come
@@ -21,9 +22,9 @@ type peer struct {
 
 	replay
 
-	controls   fifo[control]
-	sends      fifo[Handle] // in posting order. Cancelled ones are passed over
-	streams    fifo[stream]
+	controls   fifo.Ring[control]
+	sends      fifo.Ring[Handle] // in posting order. Cancelled ones are passed over
+	streams    fifo.Ring[stream]
 	backlogged bool
 
 	early map[uint64][]byte // frames that overtook one on another lane
@@ -143,8 +144,8 @@ func (p *peer) commit(frame []byte, flags btl.Flags) {
 
 // send transmits a control frame, or queues it. It never waits for credit.
 func (p *peer) send(c control) {
-	if !p.lost && (p.controls.len() > 0 || !p.writeControl(&c)) {
-		p.controls.push(c)
+	if !p.lost && (p.controls.Len() > 0 || !p.writeControl(&c)) {
+		p.controls.Push(c)
 	}
 }
 
@@ -170,27 +171,27 @@ func (p *peer) flush() {
 	if p.unsent > 0 && !p.resend() {
 		return
 	}
-	for p.controls.len() > 0 {
-		if !p.writeControl(p.controls.at(0)) {
+	for p.controls.Len() > 0 {
+		if !p.writeControl(p.controls.At(0)) {
 			return
 		}
-		p.controls.pop()
+		p.controls.Pop()
 		p.e.nudgeCloser()
 	}
-	for p.greeted && p.sends.len() > 0 {
-		r := p.e.requests.find(*p.sends.at(0))
+	for p.greeted && p.sends.Len() > 0 {
+		r := p.e.requests.find(*p.sends.At(0))
 		if r != nil && r.inQueue && !p.writeSend(r) {
 			return
 		}
-		p.sends.pop()
+		p.sends.Pop()
 	}
 	p.writeStreams()
 }
 
 // unqueue is for a persistent send, whose handle would name it again once it is restarted.
 func (p *peer) unqueue(h Handle) {
-	for i := range p.sends.len() {
-		if place := p.sends.at(i); *place == h {
+	for i := range p.sends.Len() {
+		if place := p.sends.At(i); *place == h {
 			*place = 0
 		}
 	}

@@ -157,7 +157,7 @@ func within(offset, length uint64, size int) bool {
 }
 
 func (p *peer) stream(r *request, start, end int) {
-	p.streams.push(stream{r, start, end})
+	p.streams.Push(stream{r, start, end})
 	p.flush()
 }
 
@@ -165,15 +165,15 @@ func (p *peer) stream(r *request, start, end int) {
 const streamBurst = 64 << 10
 
 func (p *peer) writeStreams() {
-	for burst := 0; p.streams.len() > 0; {
+	for burst := 0; p.streams.Len() > 0; {
 		if burst >= streamBurst {
 			if !p.backlogged {
 				p.backlogged = true
-				p.e.backlogged.push(p)
+				p.e.backlogged.Push(p)
 			}
 			return
 		}
-		s := p.streams.at(0)
+		s := p.streams.At(0)
 		n := min(s.end-s.offset, p.fragmentSize(s.r.result.Stored))
 		frame := p.reserve(kindData, dataSize+n)
 		if frame == nil {
@@ -186,7 +186,7 @@ func (p *peer) writeStreams() {
 		p.commit(frame, btl.Urgent)
 		burst += n
 		if s.offset += n; s.offset == s.end {
-			p.e.partSent(p.streams.pop().r)
+			p.e.partSent(p.streams.Pop().r)
 		}
 	}
 }

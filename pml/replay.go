@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/fifo"
 )
 
 // Frames may go down with a network lane. So while a peer has another lane, copies
@@ -18,7 +19,7 @@ const (
 
 type replay struct {
 	keeping    bool
-	copies     fifo[keptFrame]
+	copies     fifo.Ring[keptFrame]
 	log        []byte // their bytes, after some that are acknowledged
 	logStart   int64  // the position of log[0] among all bytes ever kept
 	unsent     int    // how many of the copies, up to unsentEnd, are yet to go again
@@ -50,7 +51,7 @@ func (p *peer) reviewLanes() {
 	}
 	p.keeping = !p.best.local() && (len(p.lanes) > 1 || p.acked == 0)
 	if !p.keeping && len(p.lanes) == 1 && p.unsent == 0 {
-		p.copies, p.log = fifo[keptFrame]{}, nil
+		p.copies, p.log = fifo.Ring[keptFrame]{}, nil
 	}
 	p.maxPayload = p.best.MaxPayload
 	for _, l := range p.lanes {
@@ -67,15 +68,15 @@ func (p *peer) reviewLanes() {
 }
 
 func (p *peer) keep(frame []byte) {
-	p.copies.push(keptFrame{p.sendSeq - 1, p.logStart + int64(len(p.log)), len(frame)})
+	p.copies.Push(keptFrame{p.sendSeq - 1, p.logStart + int64(len(p.log)), len(frame)})
 	p.log = append(p.log, frame...)
 }
 
 // trimLog reuses the room of acknowledged frames, once it is worth moving the others for.
 func (p *peer) trimLog() {
 	dead := len(p.log)
-	if p.copies.len() > 0 {
-		dead = int(p.copies.at(0).start - p.logStart)
+	if p.copies.Len() > 0 {
+		dead = int(p.copies.At(0).start - p.logStart)
 	}
 	if dead >= len(p.log)/2 {
 		p.log = p.log[:copy(p.log, p.log[dead:])]
@@ -96,8 +97,8 @@ func (p *peer) onAck(seq uint64) bool {
 		return false
 	}
 	p.acked = max(p.acked, seq)
-	for p.copies.len() > 0 && p.copies.at(0).seq < seq {
-		p.copies.pop()
+	for p.copies.Len() > 0 && p.copies.At(0).seq < seq {
+		p.copies.Pop()
 		p.unsentEnd = max(p.unsentEnd-1, 0)
 	}
 	p.unsent = min(p.unsent, p.unsentEnd)
@@ -118,7 +119,7 @@ func (l *lane) Lost(err error) {
 		p.lose(err)
 		return
 	}
-	p.unsent, p.unsentEnd = p.copies.len(), p.copies.len()
+	p.unsent, p.unsentEnd = p.copies.Len(), p.copies.Len()
 	p.reviewLanes()
 	p.flush()
 }
@@ -126,7 +127,7 @@ func (l *lane) Lost(err error) {
 // resend reports whether all the copies that were due have left.
 func (p *peer) resend() bool {
 	for ; p.unsent > 0; p.unsent-- {
-		kept := p.copies.at(p.unsentEnd - p.unsent)
+		kept := p.copies.At(p.unsentEnd - p.unsent)
 		if p.sendSeq-kept.seq > maxEarly/2 {
 			continue // it arrived long ago, and by now its number could pass for a new one
 		}

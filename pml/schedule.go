@@ -274,7 +274,7 @@ func (e *Engine) stepEnded(child *request) {
 	}
 	e.requests.put(child)
 	if r.run.pending--; r.run.pending == 0 {
-		e.runnable.push(r)
+		e.runnable.Push(r)
 	}
 }
 

@@ -101,7 +101,7 @@ func (c *Comm) sendInline(buf *Buffer, to, tag int, flags btl.Flags) bool {
 		return false
 	}
 	p := c.peer(to)
-	return p.sends.len() == 0 && p.writeInline(key{c.id, c.rank, int32(tag)}, buf, flags)
+	return p.sends.Len() == 0 && p.writeInline(key{c.id, c.rank, int32(tag)}, buf, flags)
 }
 
 func (p *peer) writeInline(k key, buf *Buffer, flags btl.Flags) bool {
@@ -141,7 +141,7 @@ func (e *Engine) postSend(r *request) {
 		e.end(r, p.err)
 		return
 	}
-	p.sends.push(r.handle)
+	p.sends.Push(r.handle)
 	if p.greeted && p.credit < charge(r.result.Stored) && r.result.Stored <= p.best.EagerLimit {
 		// A rank that only sends has not seen the credit that came back.
 		p.best.module.Poll(p.best.module)

@@ -88,7 +88,7 @@ func (c *Comm) nextKey() key {
 }
 
 func (p *peer) sendNow(k key, data []byte, signature uint32, thenReceive bool) bool {
-	return p.sends.len() == 0 && p.writeInline(k, &Buffer{Data: data, Type: signature}, p.flagsBefore(thenReceive))
+	return p.sends.Len() == 0 && p.writeInline(k, &Buffer{Data: data, Type: signature}, p.flagsBefore(thenReceive))
 }
 
 // flagsBefore lets a frame wait for the next poll, if that is sure to follow at once.

@@ -250,7 +250,7 @@ func (e *Engine) handOver() {
 
 // arm reports whether all modules will call Wake. If not, there is work to do.
 func (e *Engine) arm(on btl.Alert) bool {
-	ok := e.backlogged.len() == 0 && e.runnable.len() == 0
+	ok := e.backlogged.Len() == 0 && e.runnable.Len() == 0
 	for _, m := range e.modules {
 		if ok && !m.Arm(on) {
 			e.latest, ok = m, false

@@ -93,7 +93,7 @@ func (r *request) callbackTo(f func(Status, error)) callback {
 }
 
 func (e *Engine) callBack(c callback) {
-	e.callbacks.push(c)
+	e.callbacks.Push(c)
 	if !e.callingBack {
 		e.callingBack, e.roused = true, true
 		go e.runCallbacks()
@@ -102,8 +102,8 @@ func (e *Engine) callBack(c callback) {
 
 func (e *Engine) runCallbacks() {
 	e.lock()
-	for e.callbacks.len() > 0 {
-		c := e.callbacks.pop()
+	for e.callbacks.Len() > 0 {
+		c := e.callbacks.Pop()
 		e.mu.Unlock()
 		c.f(c.status, c.err)
 		e.lock()

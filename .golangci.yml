@@ -23,6 +23,8 @@ linters:
     presets:
       - std-error-handling
     rules:
+      - linters: [unparam]
+        path: cmd/rankrun/programs_linux_test.go # its functions share one signature
       - linters: [revive]
         text: "exported: exported method" # methods of an interface are documented there
 formatters:

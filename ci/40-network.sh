@@ -35,7 +35,7 @@ table inet lab { chain input { type filter hook input priority 0; $2 counter dro
 END
 }
 
-expect_drops() { on "$1" nft list ruleset | grep -q 'counter packets [1-9]' || fail "$1 dropped nothing"; }
+expect_drops() { on "$1" nft list ruleset | grep 'counter packets [1-9]' >/dev/null || fail "$1 dropped nothing"; }
 
 ip netns add a
 ip netns add b

@@ -2,7 +2,9 @@ package wireup
 
 import (
 	"bytes"
+	"cmp"
 	"math"
+	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -17,20 +19,23 @@ func cpusOf(pid int) int {
 	return set.Count()
 }
 
-// runningTasks returns how many of the host's tasks want a CPU, or a huge number if that
-// is unknown.
-func runningTasks() int {
-	fd, err := unix.Open("/proc/loadavg", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
+// census counts the host's tasks that want a CPU.
+type census struct {
+	file *os.File
+	buf  [64]byte
+}
+
+// running returns a huge number if it cannot tell. It is called between messages, so
+// it allocates nothing after the first time.
+func (c *census) running() int {
+	if c.file == nil {
+		c.file, _ = os.Open("/proc/loadavg") // a nil file gives no number
+	}
+	n, _ := c.file.ReadAt(c.buf[:], 0)
+	text, _, found := bytes.Cut(c.buf[:n], []byte("/"))
+	if !found {
 		return math.MaxInt
 	}
-	defer unix.Close(fd)
-	var buf [64]byte
-	n, _ := unix.Read(fd, buf[:]) // a failure leaves no number
-	text, _, _ := bytes.Cut(buf[:max(n, 0)], []byte("/"))
-	running, err := strconv.Atoi(string(text[bytes.LastIndexByte(text, ' ')+1:]))
-	if err != nil || running == 0 {
-		return math.MaxInt
-	}
-	return running
+	running, _ := strconv.Atoi(string(text[bytes.LastIndexByte(text, ' ')+1:]))
+	return cmp.Or(running, math.MaxInt)
 }

@@ -4,6 +4,8 @@ package wireup
 
 import "math"
 
-func runningTasks() int { return math.MaxInt }
+type census struct{}
+
+func (*census) running() int { return math.MaxInt }
 
 func cpusOf(int) int { return 0 }

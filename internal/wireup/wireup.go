@@ -211,8 +211,8 @@ func (r *Rank) engineConfig() pml.Config {
 	if r.Hub != nil && len(r.Hosts) > runtime.GOMAXPROCS(0) {
 		cfg.Spin = 0 // only parking lets another goroutine run
 	} else if r.crowdedHere() {
-		cpus := r.cpus()
-		cfg.Crowded = func() bool { return runningTasks() > cpus }
+		cpus, tasks := r.cpus(), new(census)
+		cfg.Crowded = func() bool { return tasks.running() > cpus }
 	}
 	return cfg
 }

@@ -2,6 +2,8 @@
 
 # Tools are kept between runs, outside the checkout.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankwire-ci
+# The hosts of the test cluster each have a /tmp of their own.
+[[ $cache != /tmp/* ]] || cache=/var/cache/rankwire-ci
 
 # apt_install PACKAGE...: installs the Debian packages that are missing.
 apt_install() {

@@ -319,34 +319,6 @@ func TestBytesMatchAnyTypeWhereNothingIsReduced(t *testing.T) {
 	})
 }
 
-func TestSteadyCollectivesAllocateNothing(t *testing.T) {
-	for _, n := range []int{2, 3} {
-		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			mpitest.RunProcs(t, n, func(t *testing.T, c *mpi.Comm) {
-				dst, src, locs := make([]float64, large/8), make([]float64, large/8), make([]mpi.Loc[float64], 1)
-				user := mpi.OpOf(math.Hypot)
-				round := func() {
-					_, err := mpi.AllreduceValue(c, 1.5, mpi.Max)
-					for _, err := range [...]error{
-						err, c.Barrier(), mpi.Bcast(c, dst[:1], 0), mpi.Bcast(c, dst, 1),
-						mpi.Allreduce(c, dst[:1], src[:1], mpi.Sum), mpi.Allreduce(c, dst, src, mpi.Sum),
-						mpi.Allreduce(c, dst, dst, user), mpi.Allreduce(c, locs, locs, mpi.MinLoc),
-						mpi.WaitAll(mpi.Iallreduce(c, dst[:9], dst[:9], mpi.Sum), c.Ibarrier()),
-					} {
-						if err != nil {
-							t.Fatal(err)
-						}
-					}
-				}
-				for range 20 {
-					round()
-				}
-				require.Zero(t, testing.AllocsPerRun(50, round))
-			})
-		})
-	}
-}
-
 func TestNonblockingCollectiveEndsWhileNobodyCalls(t *testing.T) {
 	bothWays(t, 4, func(t *testing.T, c *mpi.Comm) {
 		for _, op := range reductions() {

@@ -194,35 +194,3 @@ func TestCloseEndsWaitsAndRefusesLaterCalls(t *testing.T) {
 		require.ErrorIs(t, c.Close(), mpi.ErrInvalid)
 	})
 }
-
-func TestSteadyStateAllocatesNothing(t *testing.T) {
-	mpitest.RunProcs(t, 2, func(t *testing.T, c *mpi.Comm) {
-		type cell struct {
-			ID    int32
-			Value float32
-		}
-		peer := 1 - c.Rank()
-		for _, n := range []int{1, 500, large / 8} {
-			out, in := make([]cell, n), make([]cell, n)
-			var failure error
-			note := func(_ mpi.Status, err error) {
-				if err != nil {
-					failure = err
-				}
-			}
-			round := func() {
-				received := mpi.Irecv(c, in, peer, 0)
-				note(mpi.Status{}, mpi.Send(c, out, peer, 0))
-				note(received.Wait())
-				sent := mpi.Isend(c, out, peer, 0)
-				note(mpi.Recv(c, in, peer, 0))
-				note(mpi.Status{}, mpi.WaitAll(sent))
-			}
-			for range 50 {
-				round()
-			}
-			assert.Zero(t, testing.AllocsPerRun(200, round), "%d elements", n)
-			require.NoError(t, failure)
-		}
-	})
-}

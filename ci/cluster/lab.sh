@@ -28,10 +28,6 @@ boot() {
   local host=$1
   shift
   mkdir -p $lab/private "$lab/$host/tmp"
-  if [[ $cache == /tmp/* ]]; then # the tools stay in sight
-    mkdir -p "$lab/$host$cache"
-    mount --bind "$cache" "$lab/$host$cache"
-  fi
   ip netns add "$host"
   ip link add "$host" type veth peer name eth0 netns "$host"
   ip link set "$host" master switch up
@@ -39,7 +35,7 @@ boot() {
   ip -n "$host" link set lo up
   ip -n "$host" link set eth0 up
   nsenter --net="/run/netns/$host" unshare --uts --ipc --mount sh -ec \
-    'cd /; hostname "$1"; mount --rbind "$0/$1/tmp" /tmp; mount -t tmpfs tmpfs "$0/private"; shift; exec "$@"' \
+    'cd /; hostname "$1"; mount --bind "$0/$1/tmp" /tmp; mount -t tmpfs tmpfs "$0/private"; shift; exec "$@"' \
     $lab "$host" "$@" >"$lab/$host/log" 2>&1 &
 }
 

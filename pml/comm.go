@@ -45,13 +45,6 @@ func (e *Engine) NewComm(id uint64, rank int, members []btl.Name) *Comm {
 	return c
 }
 
-// Err returns why operations cannot start on c, or nil.
-func (c *Comm) Err() error {
-	c.e.lock()
-	defer c.e.unlock()
-	return c.err
-}
-
 // Close refuses new operations on c. Those that have started run on.
 func (c *Comm) Close() error {
 	c.e.lock()

@@ -102,6 +102,7 @@ intact() {
 
 # abandoned LAUNCH...: starts two ranks that never end, as job $job, and waits for both.
 abandoned() {
+  : >$lab/output # or the wait could read what an earlier job printed
   "$@" -n 2 sh -c 'setsid tail -f /dev/null & echo up; wait' >$lab/output 2>&1 </dev/null &
   job=$!
   await awk '/^up$/ { n++ } END { exit n != 2 }' $lab/output

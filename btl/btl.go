@@ -117,7 +117,9 @@ type Sink interface {
 type Handler interface {
 	// Frame delivers one frame, exactly once. Frames of one endpoint come in the
 	// order of their commits. The bytes are borrowed until Frame returns.
-	Frame(frame []byte)
+	// Enough is a hint: the engine has what it was polling for, and would rather
+	// have further frames in a later Poll.
+	Frame(frame []byte) (enough bool)
 	// Done ends an RDMA operation. Every accepted operation ends exactly once,
 	// after which the module no longer touches its buffer.
 	Done(op Op, err error)

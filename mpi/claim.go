@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rankwire/rankwire/internal/bulk"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -33,7 +34,7 @@ func (p *plan) claim(input []byte) *pml.Claim {
 
 // onlyRead returns src, which the program must leave unchanged, unless the call writes to it.
 func onlyRead[T any](dst, src []T) []byte {
-	if overlap(bytesOf(dst), bytesOf(src)) {
+	if bulk.Overlap(bytesOf(dst), bytesOf(src)) {
 		return nil
 	}
 	return bytesOf(src)

@@ -61,6 +61,11 @@ func elementOf[T any](w *world) (element, error) {
 	return w.compositeElement(t)
 }
 
+// describeNumbers is right only if T, whose kind is given, is a number. For any other, b.Type is over Complex128.
+func describeNumbers[T any](b *pml.Buffer, kind reflect.Kind, buf []T) {
+	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(numberSignature(kind)), uint32(unsafe.Sizeof(buf[0]))
+}
+
 func numberSignature(kind reflect.Kind) signature {
 	if kind == reflect.Uint8 {
 		return pml.AnyType
@@ -134,5 +139,3 @@ func bytesOf[T any](s []T) []byte {
 	var zero T
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), uintptr(len(s))*unsafe.Sizeof(zero))
 }
-
-func overlap(a, b []byte) bool { return pml.Overlap(a, b) }

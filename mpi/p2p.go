@@ -4,8 +4,8 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"unsafe"
 
+	"github.com/rankwire/rankwire/internal/bulk"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -21,23 +21,20 @@ const (
 // Status describes a message. Count is in elements.
 type Status struct{ Source, Tag, Count int }
 
-// prepare checks the arguments of a call, and describes its buffer.
+// usual spots a call that needs no more than describeNumbers: numbers, a rank, a tag and no context.
+// Both are inlined, which prepare is too large for.
+func (c *Comm) usual(b *pml.Buffer, peer, tag int) bool {
+	return b.Type <= uint32(reflect.Complex128) && uint(peer) < uint(c.size) && uint(tag) <= math.MaxInt32 && c.ctx == nil
+}
+
+// prepare checks the arguments of any call, and describes its buffer.
 func prepare[T any](c *Comm, k *call, b *pml.Buffer, buf []T) (err error) {
-	var e element
-	// This is elementOf, spelt out to save the call.
-	if kind := reflect.TypeFor[T]().Kind(); kind <= reflect.Complex128 {
-		e = element{numberSignature(kind), uint32(unsafe.Sizeof(buf[0]))}
-	} else {
-		e, err = c.world.compositeElement(reflect.TypeFor[T]())
-	}
-	k.element, b.Data, b.Type, b.Elem = e, bytesOf(buf), uint32(e.signature), e.size
-	if err == nil && uint(k.peer) < uint(c.size) && uint(k.tag) <= math.MaxInt32 && c.ctx == nil {
-		return nil
-	}
+	k.element, err = elementOf[T](c.world)
+	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(k.element.signature), k.element.size
 	return c.scrutinize(k, len(b.Data), err)
 }
 
-// scrutinize is the check for all but the plainest calls. It starts from the element's error.
+// scrutinize checks the peer, the tag and the context. It starts from the element's error.
 func (c *Comm) scrutinize(k *call, bytes int, err error) error {
 	wild := k.direction == inward
 	switch {
@@ -58,7 +55,14 @@ func (c *Comm) scrutinize(k *call, bytes int, err error) error {
 // Send sends buf to a rank, and returns once buf may be reused. For a small message
 // that can be before the receive is posted; a correct program does not rely on it.
 func Send[T any](c *Comm, buf []T, to, tag int) error {
-	return send(c, &call{name: "Send", peer: to, tag: tag, direction: outward}, buf, false)
+	var b pml.Buffer
+	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, to, tag) {
+		return send(c, &call{name: "Send", peer: to, tag: tag, direction: outward}, buf, false)
+	}
+	if err := c.pml.Send(c.ctx, &b, to, tag, false); err != nil {
+		return c.explain("Send", err)
+	}
+	return nil
 }
 
 // Ssend is Send, but returns only once a receive has matched the message.
@@ -83,7 +87,12 @@ func (c *Comm) send(k *call, b *pml.Buffer, synchronous bool) error {
 
 // Recv waits for a message, and stores it at the start of buf.
 func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
-	return recv(c, &call{name: "Recv", peer: from, tag: tag}, buf)
+	var b pml.Buffer
+	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, from, tag) {
+		return recv(c, &call{name: "Recv", peer: from, tag: tag}, buf)
+	}
+	status, err := c.pml.Recv(c.ctx, &b, from, tag)
+	return c.finish("Recv", status, err)
 }
 
 func recv[T any](c *Comm, k *call, buf []T) (Status, error) {
@@ -130,7 +139,7 @@ func Sendrecv[T any](c *Comm, send []T, to, sendTag int, recv []T, from, recvTag
 	if err := prepare(c, &receiving, &in, recv); err != nil {
 		return Status{}, err
 	}
-	if to != ProcNull && from != ProcNull && overlap(out.Data, in.Data) {
+	if to != ProcNull && from != ProcNull && bulk.Overlap(out.Data, in.Data) {
 		return Status{}, c.fail("Sendrecv", invalid("send and recv overlap"))
 	}
 	status, err := c.pml.Sendrecv(c.ctx, &out, to, sendTag, &in, from, recvTag)
@@ -139,7 +148,11 @@ func Sendrecv[T any](c *Comm, send []T, to, sendTag int, recv []T, from, recvTag
 
 // Isend starts a Send. The program leaves buf unchanged until the request has ended.
 func Isend[T any](c *Comm, buf []T, to, tag int) Request {
-	return isend(c, &call{name: "Isend", peer: to, tag: tag, direction: outward}, buf, nil, false)
+	var b pml.Buffer
+	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, to, tag) {
+		return isend(c, &call{name: "Isend", peer: to, tag: tag, direction: outward}, buf, nil, false)
+	}
+	return Request{c, c.pml.Isend(&b, to, tag, false), "Isend"}
 }
 
 // Issend starts an Ssend.
@@ -157,7 +170,11 @@ func isend[T any](c *Comm, k *call, buf []T, layout *pml.Layout, synchronous boo
 
 // Irecv starts a Recv. The program leaves buf alone until the request has ended.
 func Irecv[T any](c *Comm, buf []T, from, tag int) Request {
-	return irecv(c, &call{name: "Irecv", peer: from, tag: tag}, buf, nil)
+	var b pml.Buffer
+	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, from, tag) {
+		return irecv(c, &call{name: "Irecv", peer: from, tag: tag}, buf, nil)
+	}
+	return Request{c, c.pml.Irecv(&b, from, tag), "Irecv"}
 }
 
 func irecv[T any](c *Comm, k *call, buf []T, layout *pml.Layout) Request {

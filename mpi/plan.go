@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rankwire/rankwire/internal/bulk"
 	"github.com/rankwire/rankwire/internal/coll"
 	"github.com/rankwire/rankwire/pml"
 )
@@ -115,7 +116,7 @@ func (c *Comm) checkRank(name string, rank int) error {
 
 // paired reports whether two buffers are as long as each other, and either apart or the same.
 func paired[T any](dst, src []T) bool {
-	return len(dst) == len(src) && (!overlap(bytesOf(dst), bytesOf(src)) || &dst[0] == &src[0])
+	return len(dst) == len(src) && (!bulk.Overlap(bytesOf(dst), bytesOf(src)) || &dst[0] == &src[0])
 }
 
 func checkPair[T any](dst, src []T) error {
@@ -145,7 +146,7 @@ func ownBlock[T any](c *Comm, whole, block []T, n names) ([]T, error) {
 		return nil, invalid("%s has %d elements, and must have %d: the %d of %s for each of %d ranks",
 			n.whole, len(whole), c.size*len(block), len(block), n.block, c.size)
 	}
-	if overlap(bytesOf(whole), bytesOf(block)) && &block[0] != &whole[c.rank*len(block)] {
+	if bulk.Overlap(bytesOf(whole), bytesOf(block)) && &block[0] != &whole[c.rank*len(block)] {
 		return nil, invalid("dst and src overlap in part: %s must be apart from %s, or this rank's block of it", n.block, n.whole)
 	}
 	return block, nil

@@ -1,6 +1,10 @@
 package mpi
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/rankwire/rankwire/internal/bulk"
+)
 
 // A collective whose blocks vary in length takes two: one for the counts, and one for the data.
 
@@ -142,7 +146,7 @@ func extend[T any](dst, src []T, counts []int) (all []T, in, out []byte) {
 		total += count
 	}
 	all = slices.Grow(dst, total)[:len(dst)+total]
-	if in, out = bytesOf(all[len(dst):]), bytesOf(src); overlap(in, out) {
+	if in, out = bytesOf(all[len(dst):]), bytesOf(src); bulk.Overlap(in, out) {
 		out = slices.Clone(out)
 	}
 	return all, in, out

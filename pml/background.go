@@ -22,7 +22,6 @@ const (
 
 type background struct {
 	daemon  waiter // stands for the background goroutine as the poller
-	used    bool   // the program has made a call since the last tick
 	ticking bool
 	timer   *time.Timer
 	period  atomic.Int64

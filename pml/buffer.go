@@ -1,5 +1,7 @@
 package pml
 
+import "github.com/rankwire/rankwire/internal/bulk"
+
 // AnyType is the type of plain bytes, which match every other.
 const AnyType = 0
 
@@ -53,27 +55,33 @@ func (b *Buffer) accepts(env *envelope) bool {
 }
 
 // takesWhole spots the usual case quickly: a plain buffer with room, for the same type.
-func (b *Buffer) takesWhole(env *envelope) bool {
-	mask := int(b.Elem) - 1
-	return env.typ == b.Type && b.Layout == nil && env.size <= len(b.Data) && (env.size&mask|int(b.Elem)&mask == 0 || env.size == len(b.Data))
+func (b *Buffer) takesWhole(typ uint32, size int) bool {
+	return typ == b.Type && b.Layout == nil &&
+		(size == len(b.Data) || size < len(b.Data) && (size|int(b.Elem))&(int(b.Elem)-1) == 0)
 }
 
 // pack fills frame with the message's bytes from offset on.
 func (b *Buffer) pack(frame []byte, offset int) {
-	if b.Layout == nil {
+	switch {
+	case b.Layout != nil:
+		b.Layout.transfer(b.Data, frame, offset, true)
+	case len(b.Data) >= bulk.Uncached:
+		bulk.Copy(frame, b.Data[offset:])
+	default:
 		copy(frame, b.Data[offset:])
-		return
 	}
-	b.Layout.transfer(b.Data, frame, offset, true)
 }
 
 // unpack stores frame as the message's bytes from offset on.
 func (b *Buffer) unpack(frame []byte, offset int) {
-	if b.Layout == nil {
+	switch {
+	case b.Layout != nil:
+		b.Layout.transfer(b.Data, frame, offset, false)
+	case len(b.Data) >= bulk.Uncached:
+		bulk.Copy(b.Data[offset:], frame)
+	default:
 		copy(b.Data[offset:], frame)
-		return
 	}
-	b.Layout.transfer(b.Data, frame, offset, false)
 }
 
 // transfer copies between packed bytes and their places in data, a row of blocks at a time.

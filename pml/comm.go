@@ -64,6 +64,14 @@ func (c *Comm) peer(rank int) *peer {
 	return c.firstUse(rank)
 }
 
+// direct returns the peer if a call may go straight to it: it is in use, and nobody observes.
+func (c *Comm) direct(rank int) *peer {
+	if uint(rank) >= uint(len(c.peers)) || c.err != nil || c.e.cfg.Observe != nil {
+		return nil
+	}
+	return c.peers[rank]
+}
+
 func (c *Comm) firstUse(rank int) *peer {
 	p := c.e.peer(c.members[rank])
 	c.peers[rank] = p

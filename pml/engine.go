@@ -63,6 +63,7 @@ type Engine struct {
 	mu      mutex
 	keeping sync.RWMutex // held around Keeper.Keep, which Close waits for
 	cfg     Config
+	used    bool  // the program has made a call since the last tick
 	current *call // the latest observed call
 
 	requests   requestPool
@@ -140,8 +141,7 @@ func (e *Engine) lock() {
 
 // unlock ends a call from the program, and sees to it that progress goes on without the caller.
 func (e *Engine) unlock() {
-	e.used = true
-	if e.armed != 0 || e.watchers > 0 {
+	if e.used = true; int(e.armed)|e.watchers != 0 {
 		e.handOver()
 	}
 	e.mu.Unlock()

@@ -3,9 +3,9 @@ package pml
 import (
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/bulk"
 )
 
 func (e *Engine) keepers() (keepers []btl.Keeper) {
@@ -53,14 +53,8 @@ func (e *Engine) Forget(s btl.Segment) error {
 func (r *request) uses(memory []byte) bool {
 	if r.state == stepped {
 		return slices.ContainsFunc(r.run.schedule.Steps, func(s Step) bool {
-			return Overlap(s.Dst, memory) || Overlap(s.A, memory) || Overlap(s.B, memory)
+			return bulk.Overlap(s.Dst, memory) || bulk.Overlap(s.A, memory) || bulk.Overlap(s.B, memory)
 		})
 	}
-	return (r.state.active() || r.persistent) && Overlap(r.buf.Data, memory)
-}
-
-// Overlap reports whether two slices share a byte.
-func Overlap(a, b []byte) bool {
-	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
-	return len(a) > 0 && len(b) > 0 && x < y+uintptr(len(b)) && y < x+uintptr(len(a))
+	return (r.state.active() || r.persistent) && bulk.Overlap(r.buf.Data, memory)
 }

@@ -84,19 +84,26 @@ func (l *lane) Done(op btl.Op, err error) {
 	e.rdmaDone(e.requests.find(Handle(op)), err)
 }
 
-// Frame restores the order of a peer's frames, which may come by several lanes.
-func (l *lane) Frame(frame []byte) {
+// Frame takes the usual case, an eager message in its turn, and leaves the rest to reorder.
+func (l *lane) Frame(frame []byte) (enough bool) {
 	p := l.peer
-	// The usual case comes first: an eager message, in its turn.
-	if len(frame) >= eagerSize && le.Uint32(frame) == uint32(kindEager)|uint32(p.recvSeq)<<8 && p.greeted && len(p.early) == 0 {
-		if env := (envelope{size: len(frame) - eagerSize}); readEnvelope(&env, frame) {
-			if p.recvSeq++; !l.local() {
-				p.answer(len(frame))
-			}
-			p.e.arrive(p, &env, frame[eagerSize:])
-			return
-		}
+	if len(frame) < eagerSize || le.Uint32(frame) != head(kindEager, p.recvSeq) || !p.greeted || p.early != nil {
+		l.reorder(frame)
+		return false
 	}
+	if p.recvSeq++; !l.local() {
+		p.answer(len(frame))
+	}
+	if a := &p.e.awaited; a.open && readKey(frame) == a.key {
+		return p.intercept(frame)
+	}
+	p.arrive(frame)
+	return false
+}
+
+// reorder restores the order of a peer's frames, which may come by several lanes.
+func (l *lane) reorder(frame []byte) {
+	p := l.peer
 	if p.lost {
 		return
 	}
@@ -115,6 +122,7 @@ func (l *lane) Frame(frame []byte) {
 		}
 		p.handle(frame)
 		if len(p.early) == 0 {
+			p.early = nil
 			return
 		}
 		frame = p.early[p.recvSeq]
@@ -135,13 +143,6 @@ func (p *peer) keepEarly(ahead uint64, frame []byte) {
 
 func (p *peer) handle(frame []byte) {
 	k := kind(frame[0])
-	if k == kindEager && len(frame) >= eagerSize && p.greeted {
-		env := envelope{size: len(frame) - eagerSize}
-		if readEnvelope(&env, frame) {
-			p.e.arrive(p, &env, frame[eagerSize:])
-			return
-		}
-	}
 	if k == kindHello && len(frame) >= 6 && le.Uint16(frame[4:]) != wireVersion {
 		p.lose(fmt.Errorf("it speaks message protocol %d and this rank %d: build all ranks with one release of Rankwire",
 			le.Uint16(frame[4:]), wireVersion))
@@ -155,7 +156,8 @@ func (p *peer) dispatch(k kind, frame []byte) bool {
 	e := p.e
 	switch k {
 	case kindEager:
-		return false // handle takes all sound ones
+		p.arrive(frame)
+		return true
 	case kindLong:
 		return p.onLong(frame)
 	case kindMore:

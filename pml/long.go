@@ -80,7 +80,7 @@ func (p *peer) onMore(part []byte) bool {
 		e.place(e.posted.take(a.kept.key), a.kept)
 	} else {
 		e.end(a.into, nil)
-		p.repay(a.size)
+		p.repay(charge(a.size))
 	}
 	return true
 }

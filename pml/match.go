@@ -41,23 +41,15 @@ func (s *postedSet) remove(r *request) {
 	}
 }
 
-// takeNext is take, if the oldest receive is for just that key and is not hashed yet.
-func (s *postedSet) takeNext(k key) *request {
-	r := s.first
-	if r == nil || r.node.key != k || s.table.size > 0 {
-		return nil
-	}
-	s.first = r.next
-	return r
-}
-
 // take removes and returns the earliest receive that a message with key k matches, or nil.
 func (s *postedSet) take(k key) *request {
-	r := s.takeNext(k)
-	if r == nil {
-		if r = s.find(k); r != nil {
-			s.remove(r)
-		}
+	if r := s.first; r != nil && r.node.key == k && s.table.size == 0 {
+		s.first = r.next
+		return r
+	}
+	r := s.find(k)
+	if r != nil {
+		s.remove(r)
 	}
 	return r
 }
@@ -127,10 +119,13 @@ const (
 	maxSpareBytes   = 8 << 20
 )
 
-func sizeClass(n int) int { return bits.Len(uint(max(n, 32) - 1)) }
+func sizeClass(n int) int { return bits.Len(uint(max(n-1, 0))|31) & 63 }
 
 // charge is the credit that an eager message of n bytes takes: the memory it may come to occupy.
 func charge(n int) int { return messageOverhead + 1<<sizeClass(n) }
+
+// chargeAtMost is quicker to work out.
+func chargeAtMost(n int) int { return messageOverhead + 32 + 2*n }
 
 // newMessage returns an empty message with room for n bytes.
 func (s *unexpectedSet) newMessage(env envelope, from *peer, n int) *message {

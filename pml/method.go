@@ -87,7 +87,9 @@ func (p *peer) tuner(size int) *tuner {
 // record notes a transfer that has just ended. Others from that peer may be under way.
 func (t *tuner) record(m Method, start, end time.Duration, size int, others bool) {
 	cycle := min(end-t.lastEnd, maxCycle*(end-start))
-	t.lastEnd = end
+	if t.lastEnd = end; size >= lapBytes && !others {
+		cycle = end - start // no cache holds it, and the answer to the last transfer went by the last method
+	}
 	if m != t.current {
 		return
 	}

@@ -18,7 +18,7 @@ type peer struct {
 	credit     int
 	sendSeq    uint64 // the wire has the low bits
 	recvSeq    uint64
-	owed       int // credit that is free again, and not yet returned
+	mayOwe     int // how much more credit may come free before it is returned
 
 	replay
 
@@ -47,7 +47,7 @@ type peer struct {
 func (e *Engine) peer(name btl.Name) *peer {
 	p := e.peers[name]
 	if p == nil {
-		p = &peer{e: e, name: name, inline: -1}
+		p = &peer{e: e, name: name, inline: -1, mayOwe: e.creditBatch()}
 		e.peers[name], e.known = p, append(e.known, p)
 	}
 	return p
@@ -129,9 +129,13 @@ func (p *peer) reserve(k kind, n int) []byte {
 	if err != nil {
 		return nil
 	}
-	le.PutUint32(frame, uint32(k)|uint32(p.sendSeq)<<8)
-	p.sendSeq++
+	p.number(frame, k)
 	return frame
+}
+
+func (p *peer) number(frame []byte, k kind) {
+	le.PutUint32(frame, head(k, p.sendSeq))
+	p.sendSeq++
 }
 
 // commit sends the frame that reserve gave.
@@ -197,14 +201,16 @@ func (p *peer) unqueue(h Handle) {
 	}
 }
 
-// repay notes that an eager message no longer takes memory here.
-func (p *peer) repay(size int) {
-	if p.owed += charge(size); p.owed >= p.e.cfg.Credit>>2 {
+// repay notes that an eager message no longer takes its charge of memory here.
+func (p *peer) repay(charge int) {
+	if p.mayOwe -= charge; p.mayOwe <= 0 {
 		p.returnCredit()
 	}
 }
 
 func (p *peer) returnCredit() {
-	p.send(control{kind: kindCredit, length: uint64(p.owed)})
-	p.owed = 0
+	p.send(control{kind: kindCredit, length: uint64(p.e.creditBatch() - p.mayOwe)})
+	p.mayOwe = p.e.creditBatch()
 }
+
+func (e *Engine) creditBatch() int { return e.cfg.Credit / 4 }

@@ -9,20 +9,18 @@ import (
 func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) (Status, error) {
 	e := c.e
 	e.lock()
+	if p := c.direct(from); p != nil && e.expect(p, key{c.id, int32(from), int32(tag)}, buf) && e.pollFor(p) {
+		count := Count(e.awaited.size, buf.Elem)
+		e.unlock()
+		return Status{from, tag, count}, nil
+	}
 	call := e.enter()
-	status, err := c.receive(ctx, buf, from, tag)
+	r := c.newRecv(buf, from, tag)
+	c.start(r)
+	status, err := e.finish(ctx, r)
 	call.leave()
 	e.unlock()
 	return status, err
-}
-
-func (c *Comm) receive(ctx context.Context, buf *Buffer, from, tag int) (Status, error) {
-	if size := c.sprintRecv(buf, from, tag); size >= 0 {
-		return Status{from, tag, Count(size, buf.Elem)}, nil
-	}
-	r := c.newRecv(buf, from, tag)
-	c.start(r)
-	return c.e.finish(ctx, r)
 }
 
 // likelyRendezvous is the buffer size from which a receive is worth attending to in the background.
@@ -32,21 +30,21 @@ const likelyRendezvous = 8 << 10
 func (c *Comm) Irecv(buf *Buffer, from, tag int) Handle {
 	e := c.e
 	e.lock()
-	call := e.enter()
 	r := c.newRecv(buf, from, tag)
-	if from >= 0 && call == nil && c.err == nil && e.unexpected.empty() && c.peers[from] != nil && c.peers[from].err == nil {
+	if p := c.direct(from); p != nil && p.err == nil && e.unexpected.empty() {
 		// This is what start comes to in the usual case.
-		r.state, r.peer, r.result.Source, r.result.Tag = posted, c.peers[from], from, tag
+		r.state, r.peer, r.result.Source, r.result.Tag = posted, p, int(r.rank), int(r.node.key.tag)
 		e.active++
 		e.posted.add(r)
 	} else {
+		call := e.enter()
 		c.start(r)
+		call.leave()
 	}
 	if len(buf.Data) > likelyRendezvous {
 		e.hurry()
 	}
 	h := r.handle
-	call.leave()
 	e.unlock()
 	return h
 }
@@ -104,29 +102,28 @@ func (e *Engine) postRecv(r *request) {
 	}
 }
 
-// arrive takes an eager message, whose payload is borrowed.
-func (e *Engine) arrive(p *peer, env *envelope, payload []byte) {
-	if e.awaited.open && e.intercept(p, env, payload) {
+// arrive takes an eager message, whose frame is borrowed.
+func (p *peer) arrive(frame []byte) {
+	e, payload := p.e, frame[eagerSize:]
+	env := envelope{size: len(payload)}
+	if !readEnvelope(&env, frame) {
+		p.lose(errMalformed)
 		return
 	}
-	r := e.posted.takeNext(env.key)
-	if r == nil {
-		r = e.posted.take(env.key)
-	}
-	if r != nil && r.step == nil && r.buf.takesWhole(env) {
-		r.describe(env)
-		r.result.Stored = copy(r.buf.Data, payload)
+	switch r := e.posted.take(env.key); {
+	case r != nil && r.step == nil && r.buf.takesWhole(env.typ, env.size):
+		r.describe(&env)
+		r.result.Stored = env.size
+		copy(r.buf.Data[:len(payload)], payload)
 		e.end(r, nil)
-		p.repay(len(payload))
-		return
+		p.repay(charge(env.size))
+	case r != nil && !r.outgrownBy(&env):
+		e.receiveEager(r, p, &env, payload)
+	default:
+		m := e.unexpected.newMessage(env, p, env.size)
+		m.data = append(m.data, payload...)
+		e.place(r, m)
 	}
-	if r != nil && !r.outgrownBy(env) {
-		e.receiveEager(r, p, env, payload)
-		return
-	}
-	m := e.unexpected.newMessage(*env, p, len(payload))
-	m.data = append(m.data, payload...)
-	e.place(r, m)
 }
 
 // place gives a message to the receive that it matched, or else keeps it.
@@ -140,6 +137,7 @@ func (e *Engine) place(r *request, m *message) {
 		e.discard(m, declineClosed, 0)
 	default:
 		e.unexpected.add(m)
+		e.awaited.yieldTo(m)
 		for i := len(e.probes) - 1; i >= 0; i-- {
 			if probe := e.probes[i]; m.key.as(probe.node.key.pattern()) == probe.node.key {
 				e.abort(probe, probe.sight(&m.envelope))
@@ -167,7 +165,7 @@ func (e *Engine) discard(m *message, reason uint16, why cause) {
 	if m.sender != 0 {
 		m.from.send(control{kind: kindDecline, flag: reason, sender: m.sender, length: uint64(why)})
 	} else {
-		m.from.repay(m.size)
+		m.from.repay(charge(m.size))
 	}
 	e.unexpected.recycle(m)
 }
@@ -175,7 +173,7 @@ func (e *Engine) discard(m *message, reason uint16, why cause) {
 func (e *Engine) receiveEager(r *request, p *peer, env *envelope, payload []byte) {
 	r.store(payload[:r.admit(env)], 0)
 	e.end(r, nil)
-	p.repay(env.size)
+	p.repay(charge(env.size))
 }
 
 func (r *request) outgrownBy(env *envelope) bool {

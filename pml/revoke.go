@@ -99,7 +99,7 @@ func (e *Engine) revokeContexts(id uint64, why cause) {
 	}
 	e.revoked[id] = why
 	e.troubled.Store(true)
-	e.awaited.key.source = ProcNull // or a sprint could take the message after one that is discarded
+	e.awaited.open = false // or a sprint could take the message after one that is discarded
 	for _, c := range e.comms {
 		if why == byProgram && c.leader != nil && c.leader.id == id {
 			c.revoke(why, false)

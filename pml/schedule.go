@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"runtime/debug"
+
+	"github.com/rankwire/rankwire/internal/bulk"
 )
 
 // Action is what one step of a schedule does.
@@ -229,10 +231,13 @@ func (e *Engine) work(r *request, step *Step) {
 }
 
 func (s *Schedule) work(step *Step) {
-	if step.Action == CopyStep {
-		copy(step.Dst, step.A)
-	} else {
+	switch {
+	case step.Action != CopyStep:
 		s.Combine(step.Dst, step.A, step.B)
+	case len(step.Dst) >= bulk.Uncached:
+		bulk.Copy(step.Dst, step.A)
+	default:
+		copy(step.Dst, step.A)
 	}
 }
 

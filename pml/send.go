@@ -11,11 +11,11 @@ import (
 func (c *Comm) Send(ctx context.Context, buf *Buffer, to, tag int, synchronous bool) error {
 	e := c.e
 	e.lock()
-	call := e.enter()
-	if call == nil && !synchronous && c.sendInline(buf, to, tag, 0) {
+	if p := c.direct(to); p != nil && !synchronous && p.writeInline(c.key(tag), buf, 0) {
 		e.unlock()
 		return nil
 	}
+	call := e.enter()
 	r := c.newSend(buf, to, tag, synchronous)
 	r.blocking = true
 	c.start(r)
@@ -30,15 +30,15 @@ func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
 	e := c.e
 	e.lock()
 	var r *request
-	call := e.enter()
-	if call == nil && !synchronous && c.sendInline(buf, to, tag, btl.Batch) {
+	if p := c.direct(to); p != nil && !synchronous && p.writeInline(c.key(tag), buf, btl.Batch) {
 		r = e.requests.get()
 		r.state, r.buf.Elem = ended, buf.Elem
-		r.result.Source, r.result.Tag, r.result.Stored = int(c.rank), tag, buf.size()
-		if !c.peers[to].best.module.cheap {
+		r.result.Source, r.result.Tag, r.result.Stored = int(c.rank), tag, len(buf.Data)
+		if !p.best.module.cheap {
 			e.hurry()
 		}
 	} else {
+		call := e.enter()
 		r = c.newSend(buf, to, tag, synchronous)
 		c.start(r)
 		e.hurry()
@@ -53,11 +53,12 @@ func (c *Comm) Isend(buf *Buffer, to, tag int, synchronous bool) Handle {
 func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *Buffer, from, recvTag int) (Status, error) {
 	e := c.e
 	e.lock()
+	if p := c.direct(to); p != nil && p.writeInline(c.key(sendTag), out, 0) {
+		e.unlock()
+		return c.Recv(ctx, in, from, recvTag)
+	}
 	defer e.unlock()
 	call := e.enter()
-	if call == nil && c.sendInline(out, to, sendTag, 0) {
-		return c.receive(ctx, in, from, recvTag)
-	}
 	send, recv := c.newSend(out, to, sendTag, false), c.newRecv(in, from, recvTag)
 	send.blocking = true
 	c.start(send)
@@ -75,7 +76,7 @@ func (c *Comm) newSend(buf *Buffer, to, tag int, synchronous bool) *request {
 	r := c.e.requests.get()
 	r.role, r.comm, r.rank, r.synchronous = sending, c, int32(to), synchronous
 	r.buf.set(buf)
-	r.node.key = key{c.id, c.rank, int32(tag)}
+	r.node.key = c.key(tag)
 	return r
 }
 
@@ -95,40 +96,27 @@ func (c *Comm) start(r *request) {
 	}
 }
 
-// sendInline is the fast path: one frame, now, and no request.
-func (c *Comm) sendInline(buf *Buffer, to, tag int, flags btl.Flags) bool {
-	if c.err != nil || to < 0 {
-		return false
-	}
-	p := c.peer(to)
-	return p.sends.Len() == 0 && p.writeInline(key{c.id, c.rank, int32(tag)}, buf, flags)
-}
+// key is that of the messages which this rank sends with a tag.
+func (c *Comm) key(tag int) key { return key{c.id, c.rank, int32(tag)} }
 
+// writeInline is the fast path: one frame, now, and no request. It reports whether that was possible.
 func (p *peer) writeInline(k key, buf *Buffer, flags btl.Flags) bool {
-	n := buf.size()
-	cost := charge(n)
-	if n > p.inline || cost > p.credit {
+	n := len(buf.Data)
+	if n > p.inline || chargeAtMost(n) > p.credit || buf.Layout != nil || p.sends.Len() > 0 {
 		return false
 	}
-	// This is reserve, pack and commit, spelt out to save the calls.
-	ep := p.best.ep
-	frame, err := ep.Reserve(eagerSize + n)
+	frame, err := p.best.ep.Reserve(eagerSize + n)
 	if err != nil {
 		return false
 	}
-	le.PutUint32(frame, uint32(kindEager)|uint32(p.sendSeq)<<8)
-	p.sendSeq++
+	p.number(frame, kindEager)
 	putEnvelope(frame, k, buf.Type)
-	if buf.Layout == nil {
-		copy(frame[eagerSize:], buf.Data)
-	} else {
-		buf.pack(frame[eagerSize:], 0)
-	}
+	copy(frame[eagerSize:], buf.Data)
 	if p.keeping {
 		p.keep(frame)
 	}
-	ep.Commit(flags)
-	p.credit -= cost
+	p.best.ep.Commit(flags)
+	p.credit -= charge(len(buf.Data))
 	p.e.latest = p.best.module
 	return true
 }
@@ -165,9 +153,14 @@ func (p *peer) writeSend(r *request) bool {
 	case size > p.inline:
 		return p.writeLong(r)
 	}
-	if !p.writeInline(r.node.key, &r.buf, r.commitFlags()) {
+	frame := p.reserve(kindEager, eagerSize+size)
+	if frame == nil {
 		return false
 	}
+	putEnvelope(frame, r.node.key, r.buf.Type)
+	r.buf.pack(frame[eagerSize:], 0)
+	p.commit(frame, r.commitFlags())
+	p.credit -= charge(size)
 	p.e.end(r, nil)
 	return true
 }

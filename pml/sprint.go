@@ -23,30 +23,25 @@ type awaited struct {
 	open bool
 	key  key
 	buf  Buffer // of a plain receive
-	size int    // of the message that it got
+	size int    // of the message that it got, or -1
 
 	step     *Step // nil for a plain receive
 	schedule *Schedule
 }
 
-// sprintRecv returns the size of the message, or -1 if it took none.
-func (c *Comm) sprintRecv(buf *Buffer, from, tag int) int {
-	e := c.e
-	if from|tag < 0 || c.err != nil || e.active > 0 || e.cfg.Observe != nil || buf.Layout != nil {
-		return -1
+// expect reports whether a plain receive may sprint, and sets it up for pollFor.
+func (e *Engine) expect(p *peer, k key, buf *Buffer) bool {
+	if k.tag < 0 || e.active > 0 || buf.Layout != nil || len(buf.Data) > p.inline || !e.maySpin(p) ||
+		!e.unexpected.empty() && e.unexpected.find(k) != nil {
+		return false
 	}
-	a, p := &e.awaited, c.peer(from)
-	a.key, a.step = key{c.id, int32(from), int32(tag)}, nil
-	if len(buf.Data) > p.inline || !e.unexpected.empty() && e.unexpected.find(a.key) != nil {
-		return -1
-	}
-	a.buf.set(buf)
-	came := e.pollFor(p)
-	if a.buf.Data = nil; !came {
-		return -1
-	}
-	return a.size
+	e.awaited.key, e.awaited.step = k, nil
+	e.awaited.buf.set(buf)
+	return true
 }
+
+// yieldTo ends a sprint whose message has come another way, and must not be overtaken.
+func (a *awaited) yieldTo(m *message) { a.open = a.open && m.key != a.key }
 
 // sprint returns how many of the steps it has taken, under the tag that s is going to get.
 func (c *Comm) sprint(s *Schedule) int {
@@ -88,7 +83,7 @@ func (c *Comm) nextKey() key {
 }
 
 func (p *peer) sendNow(k key, data []byte, signature uint32, thenReceive bool) bool {
-	return p.sends.Len() == 0 && p.writeInline(k, &Buffer{Data: data, Type: signature}, p.flagsBefore(thenReceive))
+	return p.writeInline(k, &Buffer{Data: data, Type: signature}, p.flagsBefore(thenReceive))
 }
 
 // flagsBefore lets a frame wait for the next poll, if that is sure to follow at once.
@@ -144,64 +139,67 @@ func (c *Comm) Trade(ctx context.Context, t *Trade) (ok bool, err error) {
 // receiveSoon reports whether the step's message was there, or came within a few polls.
 func (e *Engine) receiveSoon(s *Schedule, step *Step, k key, p *peer) bool {
 	if m := e.unexpected.find(k); m != nil {
-		if m.sender != 0 || !s.absorb(step, m.from, &m.envelope, m.data) {
+		if m.sender != 0 || !s.absorb(step, m.typ, m.data) {
 			return false
 		}
+		m.from.repay(charge(m.size))
 		e.unexpected.remove(m)
 		e.unexpected.recycle(m)
 		return true
 	}
 	e.awaited.key, e.awaited.step, e.awaited.schedule = k, step, s
-	return e.pollFor(p)
+	return e.maySpin(p) && e.pollFor(p)
+}
+
+// maySpin reports whether polling for p's answer under the lock is sound and worth while.
+func (e *Engine) maySpin(p *peer) bool {
+	// Without schedules, progress keeps the lock.
+	return e.poller == nil && e.armed == 0 && e.schedules == 0 && !e.crowded && e.cfg.Spin > 0 && p.best != nil && p.best.module.quick
 }
 
 // pollFor reports whether the awaited message came from p within a few polls.
 func (e *Engine) pollFor(p *peer) bool {
-	// Without schedules, progress keeps the lock.
-	if e.poller != nil || e.armed != 0 || e.schedules > 0 || e.crowded || e.cfg.Spin == 0 || p.best == nil || !p.best.module.quick {
-		return false
-	}
 	a, m := &e.awaited, p.best.module
-	a.open = true
+	a.open, a.size = true, -1
 	if e.active > 0 {
 		e.progress(false)
 	} else if e.polls++; e.polls%pollCostlyEvery == 0 {
 		e.progress(true) // or a run of sprints would starve the other modules
 	}
-	for polls := 0; a.open; polls++ {
-		if polls == sprintPolls || e.mu.contended() {
-			a.open = false
-			return false
-		}
+	for polls := 0; a.open && polls < sprintPolls && !e.mu.contended(); polls++ {
 		m.Poll(m)
 	}
+	a.open, a.buf.Data = false, nil
+	return a.size >= 0
+}
+
+// intercept is arrive for an eager message with the awaited key. It reports whether that ends the sprint well.
+func (p *peer) intercept(frame []byte) bool {
+	a, payload := &p.e.awaited, frame[eagerSize:]
+	typ := readType(frame)
+	switch a.open = false; {
+	case a.step == nil && a.buf.takesWhole(typ, len(payload)):
+		a.size = len(payload)
+		copy(a.buf.Data[:len(payload)], payload)
+	case a.step != nil && a.schedule.absorb(a.step, typ, payload):
+		a.size = len(payload)
+	default:
+		p.arrive(frame)
+		return false
+	}
+	p.repay(charge(a.size))
 	return true
 }
 
-// intercept reports whether an eager message was the awaited one, and is dealt with.
-func (e *Engine) intercept(p *peer, env *envelope, payload []byte) bool {
-	switch a := &e.awaited; {
-	case env.key != a.key || !e.unexpected.empty() && e.unexpected.find(a.key) != nil:
-		return false // one that came earlier by another protocol must not be overtaken
-	case a.step != nil:
-		a.open = !a.schedule.absorb(a.step, p, env, payload)
-	case a.buf.takesWhole(env):
-		a.open, a.size = false, copy(a.buf.Data, payload)
-		p.repay(a.size)
-	}
-	return !e.awaited.open
-}
-
 // absorb does a receiving step with a message, if that is just what the step expects.
-func (s *Schedule) absorb(step *Step, from *peer, env *envelope, payload []byte) bool {
-	if env.typ != s.run.signature || len(payload) != len(step.Dst) {
+func (s *Schedule) absorb(step *Step, typ uint32, payload []byte) bool {
+	switch {
+	case typ != s.run.signature || len(payload) != len(step.Dst):
 		return false
-	}
-	if step.Action == RecvStep {
+	case step.Action == RecvStep:
 		copy(step.Dst, payload)
-	} else {
+	default:
 		s.combineInto(step, payload, 0)
 	}
-	from.repay(len(payload))
 	return true
 }

@@ -74,18 +74,26 @@ func (k kind) headerSize() int {
 	return math.MaxInt
 }
 
+func head(k kind, seq uint64) uint32 { return uint32(k) | uint32(seq)<<8 }
+
 func putEnvelope(frame []byte, k key, typ uint32) {
 	_ = frame[eagerSize-1]
 	le.PutUint32(frame[4:], typ)
 	le.PutUint64(frame[8:], k.context)
-	le.PutUint64(frame[16:], k.packed())
+	le.PutUint32(frame[16:], uint32(k.source))
+	le.PutUint32(frame[20:], uint32(k.tag))
 }
+
+func readKey(frame []byte) key {
+	_ = frame[eagerSize-1]
+	return key{le.Uint64(frame[8:]), int32(le.Uint32(frame[16:])), int32(le.Uint32(frame[20:]))}
+}
+
+func readType(frame []byte) uint32 { return le.Uint32(frame[4:8]) }
 
 // readEnvelope leaves the size to the caller. It reports whether the key is one that can be sent.
 func readEnvelope(env *envelope, frame []byte) bool {
-	_ = frame[eagerSize-1]
-	env.key, env.typ = unpackKey(le.Uint64(frame[8:]), le.Uint64(frame[16:])), le.Uint32(frame[4:])
-	env.serial = le.Uint32(frame) >> 8
+	env.key, env.typ, env.serial = readKey(frame), readType(frame), le.Uint32(frame)>>8
 	return env.key.source|env.key.tag >= 0
 }
 

@@ -156,13 +156,15 @@ func (l *lane) called(callback string) {
 	}
 }
 
-func (l *lane) Frame(frame []byte) {
+// Frame has enough now and then, after which the rest must still come.
+func (l *lane) Frame(frame []byte) (enough bool) {
 	l.called("Frame")
 	if l.onFrame != nil {
 		l.onFrame(frame)
-		return
+	} else {
+		l.frames = append(l.frames, bytes.Clone(frame))
 	}
-	l.frames = append(l.frames, bytes.Clone(frame))
+	return len(frame)%3 == 1
 }
 
 func (l *lane) Done(op btl.Op, err error) {

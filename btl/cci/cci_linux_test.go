@@ -32,7 +32,7 @@ type end struct {
 
 func (e *end) Connected(_ btl.Name, ep btl.Endpoint) btl.Handler { e.lane = ep; return e }
 func (e *end) Unreachable(btl.Name, error)                       {}
-func (e *end) Frame([]byte)                                      { e.events++ }
+func (e *end) Frame([]byte) bool                                 { e.events++; return false }
 func (e *end) Done(btl.Op, error)                                { e.events++ }
 func (e *end) Writable()                                         {}
 func (e *end) Lost(error)                                        { e.lost = true }

@@ -45,7 +45,7 @@ func (r *rank) Connected(_ btl.Name, ep btl.Endpoint) btl.Handler {
 	return r
 }
 func (r *rank) Unreachable(_ btl.Name, err error) { r.unreachable = append(r.unreachable, err) }
-func (r *rank) Frame(frame []byte)                { r.bytes += len(frame) }
+func (r *rank) Frame(frame []byte) bool           { r.bytes += len(frame); return false }
 func (r *rank) Done(btl.Op, error)                { r.dones++ }
 func (r *rank) Writable()                         {}
 func (r *rank) Lost(error)                        { r.lost++ }

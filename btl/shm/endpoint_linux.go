@@ -8,11 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// One poll takes at most this much from one ring, so that other peers get their turn.
-const (
-	framesPerPoll = 64
-	bytesPerPoll  = 256 << 10
-)
+// One poll takes at most so many frames, or a quarter, of one ring, so that other peers get their turn.
+const framesPerPoll = 64
 
 // endpoint is a mapped peer. Once it is posted, only the engine's calls change it.
 type endpoint struct {
@@ -110,26 +107,29 @@ func (ep *endpoint) wakePeer() {
 	}
 }
 
-// deliver hands some frames to the handler, and reports whether there were any.
-func (ep *endpoint) deliver(most int) bool {
-	frames := 0
-	for bytes := 0; frames < most && bytes < bytesPerPoll && !ep.closed; frames++ {
-		n, ok := ep.in.peek()
-		if !ok {
+// deliver hands up the next frame, and as many more as ep.batch allows.
+func (ep *endpoint) deliver() {
+	ep.active = true
+	for in := &ep.in; !ep.closed; {
+		n := in.peek()
+		if n > uint64(ep.limits.MaxPayload) {
+			if n < noFrame {
+				ep.fail(fmt.Errorf("shm: the ring is damaged: it holds a frame of %d bytes", n))
+			}
 			break
 		}
-		if n > ep.limits.MaxPayload {
-			ep.fail(fmt.Errorf("shm: the ring is damaged: it holds a frame of %d bytes", n))
+		enough := ep.handler.Frame(in.take(int(n)))
+		if in.pos >= in.returnAt {
+			if in.giveBack() {
+				ep.wakePeer()
+			}
 			break
 		}
-		ep.handler.Frame(ep.in.payload(n))
-		if ep.in.consume(n) && ep.in.giveBack() {
-			ep.wakePeer()
+		if ep.batch--; enough || ep.batch <= 0 {
+			break
 		}
-		bytes += n
-		ep.active = true
 	}
-	return frames > 0
+	ep.batch = framesPerPoll
 }
 
 // cool reports whether an idle ring could be taken off the hot list.
@@ -139,7 +139,7 @@ func (ep *endpoint) cool() bool {
 		return false
 	}
 	ep.in.cold.Store(1)
-	if _, ok := ep.in.peek(); ok {
+	if !ep.in.empty() {
 		ep.in.cold.Store(0)
 		return false
 	}

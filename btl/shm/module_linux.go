@@ -40,6 +40,7 @@ type module struct {
 	hot     []*endpoint
 	blocked []*endpoint // owed a Writable
 	copies  copyQueue
+	huge    hugePages
 	polls   uint32
 	armed   bool
 
@@ -77,6 +78,7 @@ func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*socket]bool{},
 	}
 	m.kept.Store(new([]lasting))
+	m.huge.allowed = !opt.NoRDMA && hugePagesAllowed()
 	rand.Read(m.address.Instance[:])
 	if err := m.open(); err != nil {
 		m.release()
@@ -121,22 +123,14 @@ func (m *module) Name() string { return "shm" }
 
 func (m *module) Address() []byte { return encode(m.address) }
 
-func (m *module) Poll(sink btl.Sink) bool {
-	worked := false
+// Poll looks at the rings last, so that nothing stands between a frame and its answer.
+func (m *module) Poll(sink btl.Sink) (worked bool) {
 	if m.hasEvents.Load() {
 		m.report(sink)
 		worked = true
 	}
 	if m.mailbox.news.Load() != 0 {
 		m.readNews()
-	}
-	for _, ep := range m.hot {
-		// A frame that was waited for is likely alone, and looking past it would be a cache miss.
-		if _, ok := ep.in.peek(); !ok {
-			ep.batch = 1
-		} else if ep.deliver(max(ep.batch, 1)) {
-			ep.batch, worked = framesPerPoll, true
-		}
 	}
 	if len(m.blocked) > 0 && m.unblock() {
 		worked = true
@@ -145,13 +139,21 @@ func (m *module) Poll(sink btl.Sink) bool {
 		m.copies.step()
 		worked = true
 	}
-	if m.unfenced {
-		m.settle()
-	} else if m.written != nil && !worked && !m.written.out.warmUp() {
-		m.written = nil
-	}
 	if m.polls++; m.polls%sweepEvery == 0 && len(m.hot) > keepHot {
 		m.hot = slices.DeleteFunc(m.hot, (*endpoint).cool)
+	}
+	for i := 0; i < len(m.hot); i++ {
+		if ep := m.hot[i]; ep.in.empty() || ep.closed {
+			ep.batch = 1 // a frame that is waited for is likely alone, and looking past it would be a cache miss
+		} else {
+			ep.deliver()
+			worked = true
+		}
+	}
+	if m.unfenced {
+		m.settle()
+	} else if !worked && m.written != nil && !m.written.out.warmUp() {
+		m.written = nil
 	}
 	return worked
 }
@@ -191,7 +193,8 @@ func (m *module) report(sink btl.Sink) {
 			m.hot = append(m.hot, ep)
 			ep.handler = sink.Connected(e.peer, ep)
 		default:
-			for ep.deliver(framesPerPoll) {
+			for !ep.closed && !ep.in.empty() {
+				ep.deliver()
 			}
 			m.retire(ep)
 			ep.handler.Lost(e.err)
@@ -214,7 +217,7 @@ func (m *module) retire(ep *endpoint) {
 func (m *module) readNews() {
 	for news := m.mailbox.news.Swap(0); news != 0; news &= news - 1 {
 		for _, ep := range m.groups[bits.TrailingZeros64(news)] {
-			if _, ok := ep.in.peek(); ok && ep.in.cold.Swap(0) != 0 {
+			if !ep.in.empty() && ep.in.cold.Swap(0) != 0 {
 				m.hot = append(m.hot, ep)
 			}
 		}
@@ -241,8 +244,7 @@ func (m *module) Arm(on btl.Alert) bool {
 	m.mailbox.alert.Store(uint32(on))
 	idle := !m.hasEvents.Load() && m.mailbox.news.Load() == 0 && !m.copies.pending()
 	for _, ep := range m.hot {
-		_, ok := ep.in.peek()
-		idle = idle && !ok
+		idle = idle && ep.in.empty()
 	}
 	for _, ep := range m.blocked {
 		idle = idle && ep.starve()

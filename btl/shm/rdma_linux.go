@@ -33,6 +33,9 @@ func (m *module) Register(buf, key []byte) (btl.Region, []byte, error) {
 			return 0, l.appendTo(key), nil
 		}
 	}
+	if start, end := m.huge.count(buf); start < end {
+		m.workers.Go(func() { m.collapse(start, end) })
+	}
 	return 0, key, nil
 }
 

@@ -20,6 +20,7 @@ import (
 const (
 	stampSize    = 8
 	lengthBits   = 24
+	noFrame      = 1 << lengthBits
 	controlBytes = 4096
 )
 
@@ -49,42 +50,45 @@ func mailboxAt(page []byte) *mailbox { return (*mailbox)(unsafe.Pointer(&page[0]
 
 type ring struct {
 	*control
-	data []byte
-	size uint64
-	cell uint64
-	pos  uint64
+	data     unsafe.Pointer
+	mask     uint64 // the size, less 1
+	cellMask uint64
+	pos      uint64
 }
 
 // ringsAt returns the two ends that one side of a segment owns. Side is 0 or 1.
 func ringsAt(segment []byte, g geometry, side int) (writer, reader) {
 	at := func(i int) ring {
 		return ring{
-			control: (*control)(unsafe.Pointer(&segment[i*controlBytes/2])),
-			data:    segment[controlBytes+i*g.ringBytes():][:g.ringBytes()],
-			size:    uint64(g.Ring),
-			cell:    uint64(g.Cell),
+			control:  (*control)(unsafe.Pointer(&segment[i*controlBytes/2])),
+			data:     unsafe.Pointer(&segment[controlBytes+i*g.ringBytes():][:g.ringBytes()][0]),
+			mask:     uint64(g.Ring - 1),
+			cellMask: uint64(g.Cell - 1),
 		}
 	}
-	return writer{ring: at(side), limit: uint64(g.Ring)}, reader{ring: at(1 - side)}
+	return writer{ring: at(side), limit: uint64(g.Ring)}, reader{ring: at(1 - side), returnAt: uint64(g.Ring / 4)}
 }
 
 func (r *ring) stampAt(pos uint64) *atomic.Uint64 {
-	return (*atomic.Uint64)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(r.data)), pos&(r.size-1)))
+	return (*atomic.Uint64)(unsafe.Add(r.data, pos&r.mask))
 }
+
+func (r *ring) size() uint64 { return r.mask + 1 }
 
 // mark is the part of a stamp that names a position. Its top bit tells it from fresh memory.
 func mark(pos uint64) uint64 { return pos>>6<<lengthBits | 1<<63 }
 
-func marks(stamp, pos uint64) bool { return (stamp^mark(pos))>>lengthBits == 0 }
+// length is that of the frame which a stamp puts at pos. If it puts none, it is noFrame or more.
+func length(stamp, pos uint64) uint64 { return stamp ^ mark(pos) }
 
 // after returns the position that follows a frame of n bytes at r.pos.
 func (r *ring) after(n int) uint64 {
-	return min((r.pos+stampSize+uint64(n)+r.cell-1)&-r.cell, r.pos|(r.size-1)+1)
+	return min((r.pos+stampSize-1+uint64(n))|r.cellMask, r.pos|r.mask) + 1
 }
 
+// payload relies on n being at most the max payload, which the slack has room for.
 func (r *ring) payload(n int) []byte {
-	start := int(r.pos&(r.size-1)) + stampSize
-	return r.data[start : start+n : start+n]
+	return (*[noFrame]byte)(unsafe.Add(r.data, r.pos&r.mask+stampSize))[:n:n]
 }
 
 type writer struct {
@@ -101,24 +105,23 @@ type writer struct {
 // fits reports whether a frame of n bytes, and the stamp after it, have room.
 func (w *writer) fits(n int) bool {
 	w.length, w.next = n, w.after(n)
-	if w.next < w.limit {
-		return true
+	if w.next >= w.limit {
+		w.limit = w.returned.Load() + w.size()
 	}
-	w.limit = w.returned.Load() + w.size
 	return w.next < w.limit
 }
 
 // commit publishes the frame that fits last found room for.
 func (w *writer) commit() {
 	// The reader looks at the next cell at once: old payload there must not pass for a stamp.
-	if w.next < w.littered && marks(w.stampAt(w.next).Load(), w.next) {
-		w.stampAt(w.next).Store(0)
+	pos, next := w.pos, w.next
+	if next < w.littered && length(w.stampAt(next).Load(), next) < noFrame {
+		w.stampAt(next).Store(0)
 	}
-	if w.next-w.pos > w.cell {
-		w.littered = w.next + w.size
+	publish(w.stampAt(pos), mark(pos)|uint64(w.length))
+	if w.pos = next; next-pos-1 > w.cellMask {
+		w.littered = next + w.size()
 	}
-	publish(w.stampAt(w.pos), mark(w.pos)|uint64(w.length))
-	w.pos = w.next
 }
 
 // warmStep bounds how long fetching lines can delay a poll.
@@ -128,39 +131,39 @@ const warmStep = 512
 // It reports whether there are more. The reader polls the first two, and keeps them.
 func (w *writer) warmUp() bool {
 	if burst := w.pos - w.burstStart; burst > 0 {
-		w.burstStart, w.warm, w.warmEnd = w.pos, max(w.warm, w.pos+2*w.cell), min(w.pos+burst, w.limit)
+		w.burstStart, w.warm, w.warmEnd = w.pos, max(w.warm, w.pos+2*(w.cellMask+1)), min(w.pos+burst, w.limit)
 	}
 	if w.warm >= w.warmEnd {
 		return false
 	}
-	at := w.warm & (w.size - 1)
-	n := min(w.warmEnd-w.warm, warmStep, w.size-at)
-	prefetchWrite(w.data[at:][:n])
+	at := w.warm & w.mask
+	n := min(w.warmEnd-w.warm, warmStep, w.size()-at)
+	prefetchWrite(unsafe.Slice((*byte)(unsafe.Add(w.data, at)), n))
 	w.warm += n
 	return true
 }
 
 type reader struct {
 	ring
-	lastReturned uint64
+	returnAt uint64 // the position at which giveBack is due
 }
 
-// peek returns the length of the next frame, if there is one.
-func (r *reader) peek() (int, bool) {
-	stamp := r.stampAt(r.pos).Load()
-	return int(stamp & (1<<lengthBits - 1)), marks(stamp, r.pos)
-}
+// peek returns the length of the next frame, or noFrame or more if there is none.
+func (r *reader) peek() uint64 { return length(r.stampAt(r.pos).Load(), r.pos) }
 
-// consume steps over a frame of n bytes, and reports whether giveBack is due.
-// Space goes back in batches, since each return costs the writer a cache miss.
-func (r *reader) consume(n int) bool {
+func (r *reader) empty() bool { return r.peek() >= noFrame }
+
+// take steps over a frame of n bytes, which stay good until giveBack.
+func (r *reader) take(n int) []byte {
+	frame := r.payload(n)
 	r.pos = r.after(n)
-	return r.pos-r.lastReturned >= r.size/4
+	return frame
 }
 
-// giveBack reports whether the writer must be woken.
+// giveBack reports whether the writer must be woken. Space goes back in batches, since
+// each return costs the writer a cache miss.
 func (r *reader) giveBack() bool {
-	r.lastReturned = r.pos
+	r.returnAt = r.pos + r.size()/4
 	r.returned.Store(r.pos)
 	return r.starved.Load() != 0 && r.starved.Swap(0) != 0
 }

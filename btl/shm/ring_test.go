@@ -39,12 +39,11 @@ func TestRingCarriesFramesBetweenGoroutines(t *testing.T) {
 	}()
 	next := sizes()
 	for i := range frames {
-		n, ok := r.peek()
-		for ; !ok; n, ok = r.peek() {
+		for r.empty() {
 			runtime.Gosched()
 		}
-		require.Equal(t, bytes.Repeat([]byte{byte(i)}, next()), r.payload(n))
-		if r.consume(n) {
+		require.Equal(t, bytes.Repeat([]byte{byte(i)}, next()), r.take(int(r.peek())))
+		if r.pos >= r.returnAt {
 			r.giveBack()
 		}
 	}
@@ -56,23 +55,20 @@ func TestOldPayloadNeverPassesForAStamp(t *testing.T) {
 		require.True(t, w.fits(n))
 		fill(w.payload(n))
 		w.commit()
-		got, ok := r.peek()
-		require.True(t, ok)
-		require.Equal(t, n, got)
-		if r.consume(n) {
+		require.EqualValues(t, n, r.peek())
+		if r.take(n); r.pos >= r.returnAt {
 			r.giveBack()
 		}
-		_, ok = r.peek()
-		require.False(t, ok, "a frame from nowhere at %d", r.pos)
+		require.True(t, r.empty(), "a frame from nowhere at %d", r.pos)
 	}
-	for w.pos < w.size {
+	for w.pos < w.size() {
 		pass(g.maxPayload(), func(payload []byte) {
 			for at := int(g.Cell); at < len(payload); at += int(g.Cell) {
-				binary.NativeEndian.PutUint64(payload[at-stampSize:], mark(w.pos+uint64(at)+w.size))
+				binary.NativeEndian.PutUint64(payload[at-stampSize:], mark(w.pos+uint64(at)+w.size()))
 			}
 		})
 	}
-	for w.pos < 2*w.size {
+	for w.pos < 2*w.size() {
 		pass(1, func([]byte) {})
 	}
 }

@@ -62,7 +62,7 @@ func (s *side) Connected(_ btl.Name, ep btl.Endpoint) btl.Handler {
 }
 
 func (s *side) Unreachable(_ btl.Name, err error) { s.unreachable = err }
-func (s *side) Frame(frame []byte)                { s.onFrame(frame) }
+func (s *side) Frame(frame []byte) bool           { s.onFrame(frame); return false }
 func (s *side) Done(_ btl.Op, err error)          { s.results = append(s.results, err) }
 func (s *side) Writable()                         {}
 func (s *side) Lost(err error)                    { s.lost = err }

@@ -51,11 +51,14 @@ func (l *lane) Limits() btl.Limits {
 		MaxPayload: maxPayload, EagerLimit: eagerLimit, MaxRDMA: maxRDMA,
 		CPUCopy: l.link.local || !l.m.device, Latency: 2 * time.Microsecond, Bandwidth: 10e9,
 	}
-	if !l.link.local && !l.m.device {
+	if !l.quick() {
 		limits.Latency, limits.Bandwidth = 50*time.Microsecond, 1e9
 	}
 	return limits
 }
+
+// quick reports whether UCX has something better than sockets for the lane.
+func (l *lane) quick() bool { return l.link.local || l.m.device }
 
 func (l *lane) closed() bool { return l.err != nil || l.link.err != nil }
 

@@ -94,7 +94,8 @@ func (m *module) hasDeferred() bool { return len(m.deferred.Ready()) > 0 }
 func (m *module) Poll(sink btl.Sink) bool {
 	m.sink = sink
 	m.polls++
-	worked := m.sendHeld()
+	worked := len(m.holding) > 0
+	m.sendHeld()
 	if m.hasDeferred() {
 		<-m.deferred.Ready()
 		for _, f := range m.deferred.Take() {
@@ -113,8 +114,15 @@ func (m *module) Poll(sink btl.Sink) bool {
 	return worked
 }
 
+// quickTurns of UCX take about as long as two calls into C, during which nobody looks.
+const quickTurns = 16
+
 func (m *module) progress() bool {
-	if !m.worker.Poll() {
+	turns := 1
+	if m.latest != nil && m.latest.quick() {
+		turns = quickTurns
+	}
+	if !m.worker.Poll(turns) {
 		return false
 	}
 	for e := (ucp.Event{}); m.worker.Next(&e); {
@@ -130,16 +138,12 @@ func (m *module) progress() bool {
 	return true
 }
 
-func (m *module) sendHeld() bool {
-	if len(m.holding) == 0 {
-		return false
-	}
+func (m *module) sendHeld() {
 	for _, l := range m.holding {
 		l.holding = false
 		l.send()
 	}
 	m.holding = m.holding[:0]
-	return true
 }
 
 // Arm treats both alerts alike: UCX cannot tell one message from another.

@@ -70,7 +70,7 @@ func (p *probe) Connected(_ btl.Name, ep btl.Endpoint) btl.Handler {
 }
 
 func (p *probe) Unreachable(_ btl.Name, err error) { p.err = err }
-func (p *probe) Frame([]byte)                      {}
+func (p *probe) Frame([]byte) bool                 { return false }
 func (p *probe) Done(btl.Op, error)                {}
 func (p *probe) Writable()                         {}
 func (p *probe) Lost(error)                        {}

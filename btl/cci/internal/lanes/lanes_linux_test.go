@@ -111,7 +111,7 @@ type end struct {
 	onLost   func(error)
 }
 
-func (e *end) Frame([]byte)             {}
+func (e *end) Frame([]byte) bool        { return false }
 func (e *end) Writable()                {}
 func (e *end) Done(_ btl.Op, err error) { e.outcomes = append(e.outcomes, err) }
 

@@ -191,10 +191,11 @@ const void *rw_address(rw_worker *w, size_t *size) {
 
 int rw_event_fd(rw_worker *w) { return w->event_fd; }
 
-rw_batch rw_poll(uintptr_t worker) {
+rw_batch rw_poll(uintptr_t worker, int turns) {
     rw_worker *w = (rw_worker *)worker;
     empty(w, &w->reading);
-    unsigned progressed = w->ucp_worker_progress(w->worker);
+    unsigned progressed;
+    while (!(progressed = w->ucp_worker_progress(w->worker)) && w->filling.size == 0 && --turns > 0) continue;
     if (w->filling.size == 0) return (rw_batch){.progressed = progressed};
     struct queue full = w->filling;
     w->filling = w->reading;

@@ -47,7 +47,7 @@ const void *rw_address(rw_worker *w, size_t *size);
 int rw_event_fd(rw_worker *w);
 
 // rw_poll and rw_send take the worker as an integer, which spares cgo's check of a pointer.
-rw_batch rw_poll(uintptr_t worker);
+rw_batch rw_poll(uintptr_t worker, int turns);
 void rw_settle(rw_worker *w);
 int rw_arm(rw_worker *w);
 

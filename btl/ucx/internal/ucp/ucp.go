@@ -104,9 +104,9 @@ func (w *Worker) EventFD() int { return int(C.rw_event_fd(w.c)) }
 // Arm reports false if Poll has work already.
 func (w *Worker) Arm() bool { return C.rw_arm(w.c) != 0 }
 
-// Poll lets UCX work, and reports whether it did. Next then returns the events.
-func (w *Worker) Poll() bool {
-	batch := C.rw_poll(w.handle())
+// Poll gives UCX up to so many turns to find work, and reports whether it did. Next then returns the events.
+func (w *Worker) Poll(turns int) bool {
+	batch := C.rw_poll(w.handle(), C.int(turns))
 	w.batch = unsafe.Slice((*byte)(unsafe.Pointer(batch.events)), batch.size)
 	return batch.progressed != 0
 }

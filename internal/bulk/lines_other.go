@@ -1,0 +1,5 @@
+//go:build !amd64 || race
+
+package bulk
+
+func copyLines(dst, src []byte) { copy(dst, src) }

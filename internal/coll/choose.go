@@ -124,8 +124,6 @@ func (b *Builder) runBy(c algo.Collective, a algo.Algorithm, dst, src []byte, si
 		b.reduce(a, dst, src, root)
 	case algo.Allreduce:
 		b.allreduce(a, dst, src)
-	case algo.Scan:
-		b.scan(a, dst, src, root)
 	case algo.ReduceScatter:
 		b.reduceScatter(a, dst, &blocks{data: src, size: size})
 	case algo.Gather:

@@ -3,38 +3,48 @@
 #include "textflag.h"
 
 // func andAVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·andAVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VANDPS  Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VANDPS  Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VANDPS  Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VANDPS  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VANDPS     Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VANDPS     Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VANDPS     Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VANDPS     Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -55,30 +65,40 @@ restDone:
 	RET
 
 // func andAVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·andAVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VANDPS  Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VANDPS  Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VANDPS     Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VANDPS     Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -99,38 +119,48 @@ restDone:
 	RET
 
 // func orAVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·orAVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VORPS   Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VORPS   Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VORPS      Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VORPS      Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VORPS      Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -151,30 +181,40 @@ restDone:
 	RET
 
 // func orAVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·orAVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VORPS   Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VORPS   Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VORPS      Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VORPS      Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -195,38 +235,48 @@ restDone:
 	RET
 
 // func xorAVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·xorAVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VXORPS  Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VXORPS  Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VXORPS  Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VXORPS  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VXORPS     Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VXORPS     Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VXORPS     Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VXORPS     Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -247,30 +297,40 @@ restDone:
 	RET
 
 // func xorAVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·xorAVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VXORPS  Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VXORPS  Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VXORPS     Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VXORPS     Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -291,38 +351,48 @@ restDone:
 	RET
 
 // func sumInt8AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·sumInt8AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPADDB  Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPADDB  Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPADDB  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPADDB     Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPADDB     Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPADDB     Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPADDB     Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -343,30 +413,40 @@ restDone:
 	RET
 
 // func sumInt8AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·sumInt8AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPADDB  Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPADDB  Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPADDB     Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPADDB     Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -387,38 +467,48 @@ restDone:
 	RET
 
 // func sumInt16AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·sumInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPADDW  Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPADDW  Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPADDW  Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPADDW  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPADDW     Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPADDW     Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPADDW     Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPADDW     Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -439,30 +529,40 @@ restDone:
 	RET
 
 // func sumInt16AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·sumInt16AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPADDW  Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPADDW  Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPADDW     Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPADDW     Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -483,38 +583,48 @@ restDone:
 	RET
 
 // func sumInt32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·sumInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPADDD  Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPADDD  Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPADDD  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPADDD     Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPADDD     Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPADDD     Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPADDD     Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -535,30 +645,40 @@ restDone:
 	RET
 
 // func sumInt32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·sumInt32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPADDD  Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPADDD  Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPADDD     Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPADDD     Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -579,38 +699,48 @@ restDone:
 	RET
 
 // func sumInt64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·sumInt64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPADDQ  Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPADDQ  Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPADDQ  Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPADDQ     Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPADDQ     Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPADDQ     Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -631,30 +761,40 @@ restDone:
 	RET
 
 // func sumInt64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·sumInt64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPADDQ  Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPADDQ  Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPADDQ     Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPADDQ     Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -675,66 +815,76 @@ restDone:
 	RET
 
 // func prodInt8AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·prodInt8AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMULLW Y1, Y0, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPSRLW  $0x08, Y2, Y2
-	VPSRLW  $0x08, Y0, Y0
-	VPSRLW  $0x08, Y1, Y1
-	VPMULLW Y1, Y0, Y0
-	VPSLLW  $0x08, Y0, Y0
-	VPADDB  Y2, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMULLW Y2, Y1, Y3
-	VPSLLW  $0x08, Y3, Y3
-	VPSRLW  $0x08, Y3, Y3
-	VPSRLW  $0x08, Y1, Y1
-	VPSRLW  $0x08, Y2, Y2
-	VPMULLW Y2, Y1, Y1
-	VPSLLW  $0x08, Y1, Y1
-	VPADDB  Y3, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMULLW Y3, Y2, Y4
-	VPSLLW  $0x08, Y4, Y4
-	VPSRLW  $0x08, Y4, Y4
-	VPSRLW  $0x08, Y2, Y2
-	VPSRLW  $0x08, Y3, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPADDB  Y4, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMULLW Y4, Y3, Y5
-	VPSLLW  $0x08, Y5, Y5
-	VPSRLW  $0x08, Y5, Y5
-	VPSRLW  $0x08, Y3, Y3
-	VPSRLW  $0x08, Y4, Y4
-	VPMULLW Y4, Y3, Y3
-	VPSLLW  $0x08, Y3, Y3
-	VPADDB  Y5, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMULLW    Y1, Y0, Y2
+	VPSLLW     $0x08, Y2, Y2
+	VPSRLW     $0x08, Y2, Y2
+	VPSRLW     $0x08, Y0, Y0
+	VPSRLW     $0x08, Y1, Y1
+	VPMULLW    Y1, Y0, Y0
+	VPSLLW     $0x08, Y0, Y0
+	VPADDB     Y2, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMULLW    Y2, Y1, Y3
+	VPSLLW     $0x08, Y3, Y3
+	VPSRLW     $0x08, Y3, Y3
+	VPSRLW     $0x08, Y1, Y1
+	VPSRLW     $0x08, Y2, Y2
+	VPMULLW    Y2, Y1, Y1
+	VPSLLW     $0x08, Y1, Y1
+	VPADDB     Y3, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMULLW    Y3, Y2, Y4
+	VPSLLW     $0x08, Y4, Y4
+	VPSRLW     $0x08, Y4, Y4
+	VPSRLW     $0x08, Y2, Y2
+	VPSRLW     $0x08, Y3, Y3
+	VPMULLW    Y3, Y2, Y2
+	VPSLLW     $0x08, Y2, Y2
+	VPADDB     Y4, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMULLW    Y4, Y3, Y5
+	VPSLLW     $0x08, Y5, Y5
+	VPSRLW     $0x08, Y5, Y5
+	VPSRLW     $0x08, Y3, Y3
+	VPSRLW     $0x08, Y4, Y4
+	VPMULLW    Y4, Y3, Y3
+	VPSLLW     $0x08, Y3, Y3
+	VPADDB     Y5, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -762,44 +912,54 @@ restDone:
 	RET
 
 // func prodInt8AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·prodInt8AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMULLW Z1, Z0, Z2
-	VPSLLW  $0x08, Z2, Z2
-	VPSRLW  $0x08, Z2, Z2
-	VPSRLW  $0x08, Z0, Z0
-	VPSRLW  $0x08, Z1, Z1
-	VPMULLW Z1, Z0, Z0
-	VPSLLW  $0x08, Z0, Z0
-	VPADDB  Z2, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMULLW Z2, Z1, Z3
-	VPSLLW  $0x08, Z3, Z3
-	VPSRLW  $0x08, Z3, Z3
-	VPSRLW  $0x08, Z1, Z1
-	VPSRLW  $0x08, Z2, Z2
-	VPMULLW Z2, Z1, Z1
-	VPSLLW  $0x08, Z1, Z1
-	VPADDB  Z3, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMULLW    Z1, Z0, Z2
+	VPSLLW     $0x08, Z2, Z2
+	VPSRLW     $0x08, Z2, Z2
+	VPSRLW     $0x08, Z0, Z0
+	VPSRLW     $0x08, Z1, Z1
+	VPMULLW    Z1, Z0, Z0
+	VPSLLW     $0x08, Z0, Z0
+	VPADDB     Z2, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMULLW    Z2, Z1, Z3
+	VPSLLW     $0x08, Z3, Z3
+	VPSRLW     $0x08, Z3, Z3
+	VPSRLW     $0x08, Z1, Z1
+	VPSRLW     $0x08, Z2, Z2
+	VPMULLW    Z2, Z1, Z1
+	VPSLLW     $0x08, Z1, Z1
+	VPADDB     Z3, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -827,38 +987,48 @@ restDone:
 	RET
 
 // func prodInt16AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·prodInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMULLW Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMULLW Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMULLW Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMULLW Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMULLW    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMULLW    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMULLW    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMULLW    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -879,30 +1049,40 @@ restDone:
 	RET
 
 // func prodInt16AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·prodInt16AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMULLW Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMULLW Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMULLW    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMULLW    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -923,38 +1103,48 @@ restDone:
 	RET
 
 // func prodInt32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·prodInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMULLD Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMULLD Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMULLD Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMULLD    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMULLD    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMULLD    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMULLD    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -975,30 +1165,40 @@ restDone:
 	RET
 
 // func prodInt32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·prodInt32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMULLD Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMULLD Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMULLD    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMULLD    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1019,66 +1219,76 @@ restDone:
 	RET
 
 // func prodInt64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·prodInt64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS  (CX)(SI*1), Y0
-	VMOVUPS  (DX)(SI*1), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVUPS  32(CX)(SI*1), Y1
-	VMOVUPS  32(DX)(SI*1), Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPMULUDQ Y2, Y3, Y3
-	VPMULUDQ Y1, Y4, Y4
-	VPADDQ   Y4, Y3, Y3
-	VPSLLQ   $0x20, Y3, Y3
-	VPMULUDQ Y2, Y1, Y1
-	VPADDQ   Y3, Y1, Y1
-	VMOVUPS  64(CX)(SI*1), Y2
-	VMOVUPS  64(DX)(SI*1), Y3
-	VPSRLQ   $0x20, Y2, Y4
-	VPSRLQ   $0x20, Y3, Y5
-	VPMULUDQ Y3, Y4, Y4
-	VPMULUDQ Y2, Y5, Y5
-	VPADDQ   Y5, Y4, Y4
-	VPSLLQ   $0x20, Y4, Y4
-	VPMULUDQ Y3, Y2, Y2
-	VPADDQ   Y4, Y2, Y2
-	VMOVUPS  96(CX)(SI*1), Y3
-	VMOVUPS  96(DX)(SI*1), Y4
-	VPSRLQ   $0x20, Y3, Y5
-	VPSRLQ   $0x20, Y4, Y6
-	VPMULUDQ Y4, Y5, Y5
-	VPMULUDQ Y3, Y6, Y6
-	VPADDQ   Y6, Y5, Y5
-	VPSLLQ   $0x20, Y5, Y5
-	VPMULUDQ Y4, Y3, Y3
-	VPADDQ   Y5, Y3, Y3
-	VMOVUPS  Y0, (AX)(SI*1)
-	VMOVUPS  Y1, 32(AX)(SI*1)
-	VMOVUPS  Y2, 64(AX)(SI*1)
-	VMOVUPS  Y3, 96(AX)(SI*1)
-	SUBQ     $-128, SI
-	CMPQ     SI, DI
-	JB       blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPSRLQ     $0x20, Y0, Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPMULUDQ   Y1, Y2, Y2
+	VPMULUDQ   Y0, Y3, Y3
+	VPADDQ     Y3, Y2, Y2
+	VPSLLQ     $0x20, Y2, Y2
+	VPMULUDQ   Y1, Y0, Y0
+	VPADDQ     Y2, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y2, Y3, Y3
+	VPMULUDQ   Y1, Y4, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPSLLQ     $0x20, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPSRLQ     $0x20, Y3, Y5
+	VPMULUDQ   Y3, Y4, Y4
+	VPMULUDQ   Y2, Y5, Y5
+	VPADDQ     Y5, Y4, Y4
+	VPSLLQ     $0x20, Y4, Y4
+	VPMULUDQ   Y3, Y2, Y2
+	VPADDQ     Y4, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPSRLQ     $0x20, Y3, Y5
+	VPSRLQ     $0x20, Y4, Y6
+	VPMULUDQ   Y4, Y5, Y5
+	VPMULUDQ   Y3, Y6, Y6
+	VPADDQ     Y6, Y5, Y5
+	VPSLLQ     $0x20, Y5, Y5
+	VPMULUDQ   Y4, Y3, Y3
+	VPADDQ     Y5, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1106,30 +1316,40 @@ restDone:
 	RET
 
 // func prodInt64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512DQ, AVX512F
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·prodInt64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMULLQ Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMULLQ Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMULLQ    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMULLQ    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1157,38 +1377,48 @@ restDone:
 	RET
 
 // func minInt8AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minInt8AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMINSB Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMINSB Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMINSB Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMINSB    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMINSB    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMINSB    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMINSB    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1209,30 +1439,40 @@ restDone:
 	RET
 
 // func minInt8AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·minInt8AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINSB Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINSB Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINSB    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINSB    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1253,38 +1493,48 @@ restDone:
 	RET
 
 // func minInt16AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMINSW Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMINSW Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMINSW Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMINSW    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMINSW    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMINSW    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMINSW    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1305,30 +1555,40 @@ restDone:
 	RET
 
 // func minInt16AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·minInt16AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINSW Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINSW Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINSW    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINSW    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1349,38 +1609,48 @@ restDone:
 	RET
 
 // func minInt32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMINSD Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMINSD Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMINSD Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMINSD    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMINSD    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMINSD    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMINSD    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1401,30 +1671,40 @@ restDone:
 	RET
 
 // func minInt32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·minInt32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINSD Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINSD Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINSD    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINSD    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1445,42 +1725,52 @@ restDone:
 	RET
 
 // func minInt64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minInt64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS   (CX)(SI*1), Y0
-	VMOVUPS   (DX)(SI*1), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVUPS   32(CX)(SI*1), Y1
-	VMOVUPS   32(DX)(SI*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   64(CX)(SI*1), Y2
-	VMOVUPS   64(DX)(SI*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VBLENDVPD Y4, Y3, Y2, Y2
-	VMOVUPS   96(CX)(SI*1), Y3
-	VMOVUPS   96(DX)(SI*1), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VBLENDVPD Y5, Y4, Y3, Y3
-	VMOVUPS   Y0, (AX)(SI*1)
-	VMOVUPS   Y1, 32(AX)(SI*1)
-	VMOVUPS   Y2, 64(AX)(SI*1)
-	VMOVUPS   Y3, 96(AX)(SI*1)
-	SUBQ      $-128, SI
-	CMPQ      SI, DI
-	JB        blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPCMPGTQ   Y3, Y2, Y4
+	VBLENDVPD  Y4, Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPCMPGTQ   Y4, Y3, Y5
+	VBLENDVPD  Y5, Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1502,30 +1792,40 @@ restDone:
 	RET
 
 // func minInt64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·minInt64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINSQ Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINSQ Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINSQ    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINSQ    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1547,38 +1847,48 @@ restDone:
 	RET
 
 // func maxInt8AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxInt8AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMAXSB Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMAXSB Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMAXSB Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMAXSB    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMAXSB    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMAXSB    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMAXSB    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1599,30 +1909,40 @@ restDone:
 	RET
 
 // func maxInt8AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·maxInt8AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXSB Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXSB Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXSB    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXSB    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1643,38 +1963,48 @@ restDone:
 	RET
 
 // func maxInt16AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxInt16AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMAXSW Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMAXSW Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMAXSW Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMAXSW    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMAXSW    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMAXSW    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMAXSW    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1695,30 +2025,40 @@ restDone:
 	RET
 
 // func maxInt16AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·maxInt16AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXSW Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXSW Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXSW    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXSW    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1739,38 +2079,48 @@ restDone:
 	RET
 
 // func maxInt32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxInt32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMAXSD Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMAXSD Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMAXSD Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMAXSD    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMAXSD    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMAXSD    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMAXSD    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1791,30 +2141,40 @@ restDone:
 	RET
 
 // func maxInt32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·maxInt32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXSD Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXSD Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXSD    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXSD    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1835,42 +2195,52 @@ restDone:
 	RET
 
 // func maxInt64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxInt64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS   (CX)(SI*1), Y0
-	VMOVUPS   (DX)(SI*1), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y0, Y1, Y0
-	VMOVUPS   32(CX)(SI*1), Y1
-	VMOVUPS   32(DX)(SI*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   64(CX)(SI*1), Y2
-	VMOVUPS   64(DX)(SI*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   96(CX)(SI*1), Y3
-	VMOVUPS   96(DX)(SI*1), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VBLENDVPD Y5, Y3, Y4, Y3
-	VMOVUPS   Y0, (AX)(SI*1)
-	VMOVUPS   Y1, 32(AX)(SI*1)
-	VMOVUPS   Y2, 64(AX)(SI*1)
-	VMOVUPS   Y3, 96(AX)(SI*1)
-	SUBQ      $-128, SI
-	CMPQ      SI, DI
-	JB        blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VBLENDVPD  Y2, Y0, Y1, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPCMPGTQ   Y3, Y2, Y4
+	VBLENDVPD  Y4, Y2, Y3, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPCMPGTQ   Y4, Y3, Y5
+	VBLENDVPD  Y5, Y3, Y4, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1892,30 +2262,40 @@ restDone:
 	RET
 
 // func maxInt64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·maxInt64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXSQ Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXSQ Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXSQ    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXSQ    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1937,38 +2317,48 @@ restDone:
 	RET
 
 // func minUint8AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minUint8AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMINUB Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMINUB Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMINUB Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMINUB    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMINUB    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMINUB    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMINUB    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -1989,30 +2379,40 @@ restDone:
 	RET
 
 // func minUint8AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·minUint8AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINUB Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINUB Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINUB    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINUB    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2033,38 +2433,48 @@ restDone:
 	RET
 
 // func minUint16AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minUint16AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMINUW Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMINUW Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMINUW Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMINUW    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMINUW    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMINUW    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMINUW    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2085,30 +2495,40 @@ restDone:
 	RET
 
 // func minUint16AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·minUint16AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINUW Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINUW Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINUW    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINUW    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2129,38 +2549,48 @@ restDone:
 	RET
 
 // func minUint32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minUint32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMINUD Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMINUD Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMINUD Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMINUD    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMINUD    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMINUD    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMINUD    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2181,30 +2611,40 @@ restDone:
 	RET
 
 // func minUint32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·minUint32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINUD Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINUD Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINUD    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINUD    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2225,50 +2665,60 @@ restDone:
 	RET
 
 // func minUint64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·minUint64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS   (CX)(SI*1), Y0
-	VMOVUPS   (DX)(SI*1), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPXOR     Y0, Y2, Y2
-	VPXOR     Y1, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVUPS   32(CX)(SI*1), Y1
-	VMOVUPS   32(DX)(SI*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPXOR     Y1, Y3, Y3
-	VPXOR     Y2, Y3, Y3
-	VBLENDVPD Y3, Y2, Y1, Y1
-	VMOVUPS   64(CX)(SI*1), Y2
-	VMOVUPS   64(DX)(SI*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPXOR     Y2, Y4, Y4
-	VPXOR     Y3, Y4, Y4
-	VBLENDVPD Y4, Y3, Y2, Y2
-	VMOVUPS   96(CX)(SI*1), Y3
-	VMOVUPS   96(DX)(SI*1), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VPXOR     Y3, Y5, Y5
-	VPXOR     Y4, Y5, Y5
-	VBLENDVPD Y5, Y4, Y3, Y3
-	VMOVUPS   Y0, (AX)(SI*1)
-	VMOVUPS   Y1, 32(AX)(SI*1)
-	VMOVUPS   Y2, 64(AX)(SI*1)
-	VMOVUPS   Y3, 96(AX)(SI*1)
-	SUBQ      $-128, SI
-	CMPQ      SI, DI
-	JB        blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPXOR      Y0, Y2, Y2
+	VPXOR      Y1, Y2, Y2
+	VBLENDVPD  Y2, Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPXOR      Y1, Y3, Y3
+	VPXOR      Y2, Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPCMPGTQ   Y3, Y2, Y4
+	VPXOR      Y2, Y4, Y4
+	VPXOR      Y3, Y4, Y4
+	VBLENDVPD  Y4, Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPCMPGTQ   Y4, Y3, Y5
+	VPXOR      Y3, Y5, Y5
+	VPXOR      Y4, Y5, Y5
+	VBLENDVPD  Y5, Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2292,30 +2742,40 @@ restDone:
 	RET
 
 // func minUint64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·minUint64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMINUQ Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMINUQ Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMINUQ    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMINUQ    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2339,38 +2799,48 @@ restDone:
 	RET
 
 // func maxUint8AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxUint8AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMAXUB Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMAXUB Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMAXUB Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMAXUB    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMAXUB    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMAXUB    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMAXUB    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2391,30 +2861,40 @@ restDone:
 	RET
 
 // func maxUint8AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·maxUint8AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXUB Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXUB Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXUB    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXUB    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2435,38 +2915,48 @@ restDone:
 	RET
 
 // func maxUint16AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxUint16AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMAXUW Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMAXUW Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMAXUW Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMAXUW    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMAXUW    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMAXUW    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMAXUW    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2487,30 +2977,40 @@ restDone:
 	RET
 
 // func maxUint16AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512BW, AVX512F
+// Requires: AVX, AVX2, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·maxUint16AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXUW Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXUW Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXUW    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXUW    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2531,38 +3031,48 @@ restDone:
 	RET
 
 // func maxUint32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxUint32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VPMAXUD Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VPMAXUD Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VPMAXUD Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPMAXUD    Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPMAXUD    Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPMAXUD    Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPMAXUD    Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2583,30 +3093,40 @@ restDone:
 	RET
 
 // func maxUint32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·maxUint32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXUD Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXUD Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXUD    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXUD    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2627,50 +3147,60 @@ restDone:
 	RET
 
 // func maxUint64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·maxUint64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS   (CX)(SI*1), Y0
-	VMOVUPS   (DX)(SI*1), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VPXOR     Y0, Y2, Y2
-	VPXOR     Y1, Y2, Y2
-	VBLENDVPD Y2, Y0, Y1, Y0
-	VMOVUPS   32(CX)(SI*1), Y1
-	VMOVUPS   32(DX)(SI*1), Y2
-	VPCMPGTQ  Y2, Y1, Y3
-	VPXOR     Y1, Y3, Y3
-	VPXOR     Y2, Y3, Y3
-	VBLENDVPD Y3, Y1, Y2, Y1
-	VMOVUPS   64(CX)(SI*1), Y2
-	VMOVUPS   64(DX)(SI*1), Y3
-	VPCMPGTQ  Y3, Y2, Y4
-	VPXOR     Y2, Y4, Y4
-	VPXOR     Y3, Y4, Y4
-	VBLENDVPD Y4, Y2, Y3, Y2
-	VMOVUPS   96(CX)(SI*1), Y3
-	VMOVUPS   96(DX)(SI*1), Y4
-	VPCMPGTQ  Y4, Y3, Y5
-	VPXOR     Y3, Y5, Y5
-	VPXOR     Y4, Y5, Y5
-	VBLENDVPD Y5, Y3, Y4, Y3
-	VMOVUPS   Y0, (AX)(SI*1)
-	VMOVUPS   Y1, 32(AX)(SI*1)
-	VMOVUPS   Y2, 64(AX)(SI*1)
-	VMOVUPS   Y3, 96(AX)(SI*1)
-	SUBQ      $-128, SI
-	CMPQ      SI, DI
-	JB        blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VPCMPGTQ   Y1, Y0, Y2
+	VPXOR      Y0, Y2, Y2
+	VPXOR      Y1, Y2, Y2
+	VBLENDVPD  Y2, Y0, Y1, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VPXOR      Y1, Y3, Y3
+	VPXOR      Y2, Y3, Y3
+	VBLENDVPD  Y3, Y1, Y2, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VPCMPGTQ   Y3, Y2, Y4
+	VPXOR      Y2, Y4, Y4
+	VPXOR      Y3, Y4, Y4
+	VBLENDVPD  Y4, Y2, Y3, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VPCMPGTQ   Y4, Y3, Y5
+	VPXOR      Y3, Y5, Y5
+	VPXOR      Y4, Y5, Y5
+	VBLENDVPD  Y5, Y3, Y4, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2694,30 +3224,40 @@ restDone:
 	RET
 
 // func maxUint64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX2, AVX512F
+// Requires: AVX, AVX2, AVX512F, CMOV, MMX+
 TEXT ·maxUint64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Z0
-	VMOVUPS (DX)(SI*1), Z1
-	VPMAXUQ Z1, Z0, Z0
-	VMOVUPS 64(CX)(SI*1), Z1
-	VMOVUPS 64(DX)(SI*1), Z2
-	VPMAXUQ Z2, Z1, Z1
-	VMOVUPS Z0, (AX)(SI*1)
-	VMOVUPS Z1, 64(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Z0
+	VMOVUPS    (DX)(SI*1), Z1
+	VPMAXUQ    Z1, Z0, Z0
+	VMOVUPS    64(CX)(SI*1), Z1
+	VMOVUPS    64(DX)(SI*1), Z2
+	VPMAXUQ    Z2, Z1, Z1
+	VMOVUPS    Z0, (AX)(SI*1)
+	VMOVUPS    Z1, 64(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2741,46 +3281,56 @@ restDone:
 	RET
 
 // func sumFloat32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·sumFloat32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VADDPS  Y1, Y0, Y0
-	VCMPPS  $0x03, Y0, Y0, Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VADDPS  Y2, Y1, Y1
-	VCMPPS  $0x03, Y1, Y1, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VADDPS  Y3, Y2, Y2
-	VCMPPS  $0x03, Y2, Y2, Y3
-	VORPS   Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VADDPS  Y4, Y3, Y3
-	VCMPPS  $0x03, Y3, Y3, Y4
-	VORPS   Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VADDPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VORPS      Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VADDPS     Y3, Y2, Y2
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VORPS      Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VADDPS     Y4, Y3, Y3
+	VCMPPS     $0x03, Y3, Y3, Y4
+	VORPS      Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2803,19 +3353,29 @@ restDone:
 	RET
 
 // func sumFloat32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·sumFloat32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VADDPS     Z1, Z0, Z0
@@ -2829,7 +3389,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:
@@ -2853,46 +3413,56 @@ restDone:
 	RET
 
 // func sumFloat64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·sumFloat64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VADDPD  Y1, Y0, Y0
-	VCMPPD  $0x03, Y0, Y0, Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VADDPD  Y2, Y1, Y1
-	VCMPPD  $0x03, Y1, Y1, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VADDPD  Y3, Y2, Y2
-	VCMPPD  $0x03, Y2, Y2, Y3
-	VORPS   Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VADDPD  Y4, Y3, Y3
-	VCMPPD  $0x03, Y3, Y3, Y4
-	VORPS   Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VADDPD     Y1, Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VORPS      Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VADDPD     Y2, Y1, Y1
+	VCMPPD     $0x03, Y1, Y1, Y2
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VADDPD     Y3, Y2, Y2
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VORPS      Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VADDPD     Y4, Y3, Y3
+	VCMPPD     $0x03, Y3, Y3, Y4
+	VORPS      Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -2915,19 +3485,29 @@ restDone:
 	RET
 
 // func sumFloat64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·sumFloat64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VADDPD     Z1, Z0, Z0
@@ -2941,7 +3521,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:
@@ -2965,46 +3545,56 @@ restDone:
 	RET
 
 // func prodFloat32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·prodFloat32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VMULPS  Y1, Y0, Y0
-	VCMPPS  $0x03, Y0, Y0, Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VMULPS  Y2, Y1, Y1
-	VCMPPS  $0x03, Y1, Y1, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VMULPS  Y3, Y2, Y2
-	VCMPPS  $0x03, Y2, Y2, Y3
-	VORPS   Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VMULPS  Y4, Y3, Y3
-	VCMPPS  $0x03, Y3, Y3, Y4
-	VORPS   Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VMULPS     Y1, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y1
+	VORPS      Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VMULPS     Y2, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y2
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VMULPS     Y3, Y2, Y2
+	VCMPPS     $0x03, Y2, Y2, Y3
+	VORPS      Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VMULPS     Y4, Y3, Y3
+	VCMPPS     $0x03, Y3, Y3, Y4
+	VORPS      Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -3027,19 +3617,29 @@ restDone:
 	RET
 
 // func prodFloat32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·prodFloat32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VMULPS     Z1, Z0, Z0
@@ -3053,7 +3653,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:
@@ -3077,46 +3677,56 @@ restDone:
 	RET
 
 // func prodFloat64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·prodFloat64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VMULPD  Y1, Y0, Y0
-	VCMPPD  $0x03, Y0, Y0, Y1
-	VORPS   Y1, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VMULPD  Y2, Y1, Y1
-	VCMPPD  $0x03, Y1, Y1, Y2
-	VORPS   Y2, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VMULPD  Y3, Y2, Y2
-	VCMPPD  $0x03, Y2, Y2, Y3
-	VORPS   Y3, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VMULPD  Y4, Y3, Y3
-	VCMPPD  $0x03, Y3, Y3, Y4
-	VORPS   Y4, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VMULPD     Y1, Y0, Y0
+	VCMPPD     $0x03, Y0, Y0, Y1
+	VORPS      Y1, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VMULPD     Y2, Y1, Y1
+	VCMPPD     $0x03, Y1, Y1, Y2
+	VORPS      Y2, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VMULPD     Y3, Y2, Y2
+	VCMPPD     $0x03, Y2, Y2, Y3
+	VORPS      Y3, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VMULPD     Y4, Y3, Y3
+	VCMPPD     $0x03, Y3, Y3, Y4
+	VORPS      Y4, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -3139,19 +3749,29 @@ restDone:
 	RET
 
 // func prodFloat64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·prodFloat64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VMULPD     Z1, Z0, Z0
@@ -3165,7 +3785,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:
@@ -3189,54 +3809,64 @@ restDone:
 	RET
 
 // func minFloat32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·minFloat32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VCMPPS  $0x03, Y1, Y0, Y2
-	VMINPS  Y0, Y1, Y3
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VCMPPS  $0x03, Y2, Y1, Y3
-	VMINPS  Y1, Y2, Y4
-	VMINPS  Y2, Y1, Y1
-	VORPS   Y4, Y1, Y1
-	VORPS   Y3, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VCMPPS  $0x03, Y3, Y2, Y4
-	VMINPS  Y2, Y3, Y5
-	VMINPS  Y3, Y2, Y2
-	VORPS   Y5, Y2, Y2
-	VORPS   Y4, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VCMPPS  $0x03, Y4, Y3, Y5
-	VMINPS  Y3, Y4, Y6
-	VMINPS  Y4, Y3, Y3
-	VORPS   Y6, Y3, Y3
-	VORPS   Y5, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VCMPPS     $0x03, Y1, Y0, Y2
+	VMINPS     Y0, Y1, Y3
+	VMINPS     Y1, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VORPS      Y2, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VCMPPS     $0x03, Y2, Y1, Y3
+	VMINPS     Y1, Y2, Y4
+	VMINPS     Y2, Y1, Y1
+	VORPS      Y4, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VCMPPS     $0x03, Y3, Y2, Y4
+	VMINPS     Y2, Y3, Y5
+	VMINPS     Y3, Y2, Y2
+	VORPS      Y5, Y2, Y2
+	VORPS      Y4, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VCMPPS     $0x03, Y4, Y3, Y5
+	VMINPS     Y3, Y4, Y6
+	VMINPS     Y4, Y3, Y3
+	VORPS      Y6, Y3, Y3
+	VORPS      Y5, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -3261,19 +3891,29 @@ restDone:
 	RET
 
 // func minFloat32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·minFloat32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VCMPPS     $0x03, Z1, Z0, K1
@@ -3291,7 +3931,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:
@@ -3317,54 +3957,64 @@ restDone:
 	RET
 
 // func minFloat64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·minFloat64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VCMPPD  $0x03, Y1, Y0, Y2
-	VMINPD  Y0, Y1, Y3
-	VMINPD  Y1, Y0, Y0
-	VORPD   Y3, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VCMPPD  $0x03, Y2, Y1, Y3
-	VMINPD  Y1, Y2, Y4
-	VMINPD  Y2, Y1, Y1
-	VORPD   Y4, Y1, Y1
-	VORPS   Y3, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VCMPPD  $0x03, Y3, Y2, Y4
-	VMINPD  Y2, Y3, Y5
-	VMINPD  Y3, Y2, Y2
-	VORPD   Y5, Y2, Y2
-	VORPS   Y4, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VCMPPD  $0x03, Y4, Y3, Y5
-	VMINPD  Y3, Y4, Y6
-	VMINPD  Y4, Y3, Y3
-	VORPD   Y6, Y3, Y3
-	VORPS   Y5, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VCMPPD     $0x03, Y1, Y0, Y2
+	VMINPD     Y0, Y1, Y3
+	VMINPD     Y1, Y0, Y0
+	VORPD      Y3, Y0, Y0
+	VORPS      Y2, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VCMPPD     $0x03, Y2, Y1, Y3
+	VMINPD     Y1, Y2, Y4
+	VMINPD     Y2, Y1, Y1
+	VORPD      Y4, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VCMPPD     $0x03, Y3, Y2, Y4
+	VMINPD     Y2, Y3, Y5
+	VMINPD     Y3, Y2, Y2
+	VORPD      Y5, Y2, Y2
+	VORPS      Y4, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VCMPPD     $0x03, Y4, Y3, Y5
+	VMINPD     Y3, Y4, Y6
+	VMINPD     Y4, Y3, Y3
+	VORPD      Y6, Y3, Y3
+	VORPS      Y5, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -3389,19 +4039,29 @@ restDone:
 	RET
 
 // func minFloat64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·minFloat64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VCMPPD     $0x03, Z1, Z0, K1
@@ -3419,7 +4079,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:
@@ -3445,54 +4105,64 @@ restDone:
 	RET
 
 // func maxFloat32AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·maxFloat32AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VCMPPS  $0x03, Y1, Y0, Y2
-	VMAXPS  Y0, Y1, Y3
-	VMAXPS  Y1, Y0, Y0
-	VANDPS  Y3, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VCMPPS  $0x03, Y2, Y1, Y3
-	VMAXPS  Y1, Y2, Y4
-	VMAXPS  Y2, Y1, Y1
-	VANDPS  Y4, Y1, Y1
-	VORPS   Y3, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VCMPPS  $0x03, Y3, Y2, Y4
-	VMAXPS  Y2, Y3, Y5
-	VMAXPS  Y3, Y2, Y2
-	VANDPS  Y5, Y2, Y2
-	VORPS   Y4, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VCMPPS  $0x03, Y4, Y3, Y5
-	VMAXPS  Y3, Y4, Y6
-	VMAXPS  Y4, Y3, Y3
-	VANDPS  Y6, Y3, Y3
-	VORPS   Y5, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VCMPPS     $0x03, Y1, Y0, Y2
+	VMAXPS     Y0, Y1, Y3
+	VMAXPS     Y1, Y0, Y0
+	VANDPS     Y3, Y0, Y0
+	VORPS      Y2, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VCMPPS     $0x03, Y2, Y1, Y3
+	VMAXPS     Y1, Y2, Y4
+	VMAXPS     Y2, Y1, Y1
+	VANDPS     Y4, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VCMPPS     $0x03, Y3, Y2, Y4
+	VMAXPS     Y2, Y3, Y5
+	VMAXPS     Y3, Y2, Y2
+	VANDPS     Y5, Y2, Y2
+	VORPS      Y4, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VCMPPS     $0x03, Y4, Y3, Y5
+	VMAXPS     Y3, Y4, Y6
+	VMAXPS     Y4, Y3, Y3
+	VANDPS     Y6, Y3, Y3
+	VORPS      Y5, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -3517,19 +4187,29 @@ restDone:
 	RET
 
 // func maxFloat32AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·maxFloat32AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VCMPPS     $0x03, Z1, Z0, K1
@@ -3547,7 +4227,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:
@@ -3573,54 +4253,64 @@ restDone:
 	RET
 
 // func maxFloat64AVX2(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX
+// Requires: AVX, CMOV, MMX+
 TEXT ·maxFloat64AVX2(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
-	VMOVUPS (CX)(SI*1), Y0
-	VMOVUPS (DX)(SI*1), Y1
-	VCMPPD  $0x03, Y1, Y0, Y2
-	VMAXPD  Y0, Y1, Y3
-	VMAXPD  Y1, Y0, Y0
-	VANDPD  Y3, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVUPS 32(CX)(SI*1), Y1
-	VMOVUPS 32(DX)(SI*1), Y2
-	VCMPPD  $0x03, Y2, Y1, Y3
-	VMAXPD  Y1, Y2, Y4
-	VMAXPD  Y2, Y1, Y1
-	VANDPD  Y4, Y1, Y1
-	VORPS   Y3, Y1, Y1
-	VMOVUPS 64(CX)(SI*1), Y2
-	VMOVUPS 64(DX)(SI*1), Y3
-	VCMPPD  $0x03, Y3, Y2, Y4
-	VMAXPD  Y2, Y3, Y5
-	VMAXPD  Y3, Y2, Y2
-	VANDPD  Y5, Y2, Y2
-	VORPS   Y4, Y2, Y2
-	VMOVUPS 96(CX)(SI*1), Y3
-	VMOVUPS 96(DX)(SI*1), Y4
-	VCMPPD  $0x03, Y4, Y3, Y5
-	VMAXPD  Y3, Y4, Y6
-	VMAXPD  Y4, Y3, Y3
-	VANDPD  Y6, Y3, Y3
-	VORPS   Y5, Y3, Y3
-	VMOVUPS Y0, (AX)(SI*1)
-	VMOVUPS Y1, 32(AX)(SI*1)
-	VMOVUPS Y2, 64(AX)(SI*1)
-	VMOVUPS Y3, 96(AX)(SI*1)
-	SUBQ    $-128, SI
-	CMPQ    SI, DI
-	JB      blocks
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
+	VMOVUPS    (CX)(SI*1), Y0
+	VMOVUPS    (DX)(SI*1), Y1
+	VCMPPD     $0x03, Y1, Y0, Y2
+	VMAXPD     Y0, Y1, Y3
+	VMAXPD     Y1, Y0, Y0
+	VANDPD     Y3, Y0, Y0
+	VORPS      Y2, Y0, Y0
+	VMOVUPS    32(CX)(SI*1), Y1
+	VMOVUPS    32(DX)(SI*1), Y2
+	VCMPPD     $0x03, Y2, Y1, Y3
+	VMAXPD     Y1, Y2, Y4
+	VMAXPD     Y2, Y1, Y1
+	VANDPD     Y4, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	VMOVUPS    64(CX)(SI*1), Y2
+	VMOVUPS    64(DX)(SI*1), Y3
+	VCMPPD     $0x03, Y3, Y2, Y4
+	VMAXPD     Y2, Y3, Y5
+	VMAXPD     Y3, Y2, Y2
+	VANDPD     Y5, Y2, Y2
+	VORPS      Y4, Y2, Y2
+	VMOVUPS    96(CX)(SI*1), Y3
+	VMOVUPS    96(DX)(SI*1), Y4
+	VCMPPD     $0x03, Y4, Y3, Y5
+	VMAXPD     Y3, Y4, Y6
+	VMAXPD     Y4, Y3, Y3
+	VANDPD     Y6, Y3, Y3
+	VORPS      Y5, Y3, Y3
+	VMOVUPS    Y0, (AX)(SI*1)
+	VMOVUPS    Y1, 32(AX)(SI*1)
+	VMOVUPS    Y2, 64(AX)(SI*1)
+	VMOVUPS    Y3, 96(AX)(SI*1)
+	SUBQ       $-128, SI
+	CMPQ       SI, R8
+	JB         blocks
 
 blocksDone:
 	ANDQ $-32, BX
@@ -3645,19 +4335,29 @@ restDone:
 	RET
 
 // func maxFloat64AVX512(dst *byte, a *byte, b *byte, n int)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
 TEXT ·maxFloat64AVX512(SB), NOSPLIT, $0-32
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-	XORQ SI, SI
-	MOVQ BX, DI
-	ANDQ $-128, DI
-	CMPQ SI, DI
-	JAE  blocksDone
+	MOVQ    dst+0(FP), AX
+	MOVQ    a+8(FP), CX
+	MOVQ    b+16(FP), DX
+	MOVQ    n+24(FP), BX
+	XORQ    SI, SI
+	MOVQ    $0x00000800, DI
+	CMPQ    BX, $0x00004000
+	CMOVQLT SI, DI
+	MOVQ    BX, R8
+	ANDQ    $-128, R8
+	CMPQ    SI, R8
+	JAE     blocksDone
 
 blocks:
+	PREFETCHT0 (CX)(DI*1)
+	PREFETCHT0 64(CX)(DI*1)
+	PREFETCHT0 (DX)(DI*1)
+	PREFETCHT0 64(DX)(DI*1)
+	PREFETCHT0 (AX)(DI*1)
+	PREFETCHT0 64(AX)(DI*1)
+	SUBQ       $-128, DI
 	VMOVUPS    (CX)(SI*1), Z0
 	VMOVUPS    (DX)(SI*1), Z1
 	VCMPPD     $0x03, Z1, Z0, K1
@@ -3675,7 +4375,7 @@ blocks:
 	VMOVUPS    Z0, (AX)(SI*1)
 	VMOVUPS    Z1, 64(AX)(SI*1)
 	SUBQ       $-128, SI
-	CMPQ       SI, DI
+	CMPQ       SI, R8
 	JB         blocks
 
 blocksDone:

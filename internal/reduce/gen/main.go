@@ -13,6 +13,11 @@ import (
 const (
 	ymmBytes   = 32
 	blockBytes = 128 // of one turn of the unrolled loop
+	lineBytes  = 64
+	// The hardware stops fetching at the end of a page, so the loop fetches ahead. A short
+	// call does not: past its end lie lines of a ring that the peer is about to write.
+	ahead     = 2048
+	fetchFrom = 16 << 10
 )
 
 // combine emits x = x op y, for two YMM or two ZMM registers. It may change y.
@@ -34,6 +39,10 @@ func emit(name string, widest func() reg.VecVirtual, op combine) {
 	dst, a, b, n := param("dst"), param("a"), param("b"), param("n")
 	at := build.GP64()
 	build.XORQ(at, at)
+	fetchAt := build.GP64()
+	build.MOVQ(operand.U32(ahead), fetchAt)
+	build.CMPQ(n, operand.U32(fetchFrom))
+	build.CMOVQLT(at, fetchAt)
 
 	loop := func(label string, stride int, vector func() reg.VecVirtual) {
 		end := build.GP64()
@@ -46,6 +55,9 @@ func emit(name string, widest func() reg.VecVirtual, op combine) {
 		width := int(vector().Size())
 		mem := func(base reg.Register, i int) operand.Mem {
 			return operand.Mem{Base: base, Index: at, Scale: 1, Disp: i * width}
+		}
+		if stride == blockBytes {
+			prefetchBlock(fetchAt, a, b, dst)
 		}
 		// Loads precede stores, which might otherwise seem to alias them.
 		for i := range stride / width {
@@ -67,6 +79,16 @@ func emit(name string, widest func() reg.VecVirtual, op combine) {
 	loop("rest", ymmBytes, build.YMM)
 	build.VZEROUPPER()
 	build.RET()
+}
+
+// prefetchBlock fetches the block at an offset of each buffer, and advances the offset.
+func prefetchBlock(at reg.Register, buffers ...reg.Register) {
+	for _, base := range buffers {
+		for line := 0; line < blockBytes; line += lineBytes {
+			build.PREFETCHT0(operand.Mem{Base: base, Index: at, Scale: 1, Disp: line})
+		}
+	}
+	build.SUBQ(operand.I8(-blockBytes), at)
 }
 
 type kernel struct {

@@ -35,7 +35,7 @@ apt_install bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso 
 kernel=$cache/vmlinuz-cloud-amd64
 cd "$work"
 if [[ ! -f $kernel ]]; then
-  apt-get update -qq
+  apt_update
   apt-get download -qq "$(apt-cache depends linux-image-cloud-amd64 | awk '$1 == "Depends:" { print $2 }')"
   dpkg-deb --fsys-tarfile linux-image-*.deb | tar -xO --wildcards './boot/vmlinuz-*' >vmlinuz
   install -D -m 644 vmlinuz "$kernel"

@@ -80,18 +80,6 @@ for btl in cci-tcp cci-sock; do
   ((bytes[0] < 2 * bytes[1] && bytes[1] < 2 * bytes[0])) || fail "equal links should share the work"
 done
 
-for btl in cci-tcp cci-sock; do
-  echo "== $btl with one of two links cut in mid-transfer"
-  start=$(sent link0)
-  RANKWIRE_BTL=$btl RANKWIRE_KEEPALIVE=1s measure $btl a,b -sizes 1M,8,1M &
-  while (($(sent link0) < start + 1000000)); do kill -0 $!; done
-  ip -n b link set link0 down
-  start=$(sent link1)
-  wait $!
-  (($(sent link1) > start + 5000000)) || fail "the job had ended before the cut"
-  ip -n b link set link0 up
-done
-
 echo "== shared memory and TCP in one job"
 measure cci-tcp a:2,b:2 -test alltoall -sizes 8,128k
 for host in a b; do

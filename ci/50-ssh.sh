@@ -74,11 +74,14 @@ run 1 rankrun -H alpha,absent hostname
 said 'host absent: ssh: connect to host absent port 22: No route to host'
 await clean
 
-echo "+ Ctrl-C reaches remote ranks through ssh"
-abandoned setsid env --default-signal=INT rankrun -H alpha,beta
-kill -INT -- -$job
-wait $job || (($? == 130)) || fail "want exit code 130: $(cat $lab/output)"
-clean || fail "left behind after Ctrl-C"
+for signal in INT TERM; do
+  echo "+ SIG$signal to the process group reaches remote ranks through ssh"
+  abandoned setsid env --default-signal=INT rankrun -H alpha,beta
+  kill -$signal -- -$job
+  code=$((128 + $(kill -l $signal)))
+  wait $job || (($? == code)) || fail "want exit code $code: $(cat $lab/output)"
+  clean || fail "left behind after SIG$signal"
+done
 
 echo "+ rankrun is killed"
 abandoned $lab/private/rankrun -H alpha,beta --preload-binary

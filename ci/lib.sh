@@ -5,6 +5,9 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/rankwire-ci
 # The hosts of the test cluster each have a /tmp of their own.
 [[ $cache != /tmp/* ]] || cache=/var/cache/rankwire-ci
 
+# Stages run side by side, and apt does not wait for the lock on its lists.
+apt_update() { flock /var/lib/apt apt-get update -qq >&2; }
+
 # apt_install PACKAGE...: installs the Debian packages that are missing.
 apt_install() {
   local package missing=()
@@ -12,7 +15,7 @@ apt_install() {
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  apt-get update -qq >&2
+  apt_update
   DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -27,6 +28,7 @@ const (
 
 const (
 	settleTime = 100 * time.Millisecond
+	rollTime   = time.Second
 	termGrace  = 2 * time.Second
 	killGrace  = 6 * time.Second
 
@@ -58,7 +60,25 @@ func (r *run) rankFailed(f rankFailure) {
 func (r *run) settle() {
 	if r.phase < settling {
 		r.phase = settling
-		r.after(settleTime, func() { r.end(syscall.SIGTERM) })
+		r.after(settleTime, r.callRoll)
+	}
+}
+
+// callRoll asks every agent for its last news, since on a busy host that may not be out yet.
+func (r *run) callRoll() {
+	for _, h := range r.hosts {
+		h.called = h.connected && !h.done
+	}
+	r.broadcast(control.Frame{Kind: control.RollCall})
+	r.after(rollTime, func() { r.end(syscall.SIGTERM) })
+}
+
+func (r *run) answered(h *host) {
+	if h.called {
+		h.called = false
+		if !slices.ContainsFunc(r.hosts, func(h *host) bool { return h.called }) {
+			r.end(syscall.SIGTERM)
+		}
 	}
 }
 

@@ -36,6 +36,7 @@ type host struct {
 	greeted    bool
 	ready      bool
 	suspending bool
+	called     bool // it owes an answer to the roll call
 	done       bool // the agent has cleaned up
 }
 

@@ -30,6 +30,7 @@ type run struct {
 	executable []byte // rankrun itself, once a host has needed it
 	pmi        *pmi.Server
 	monitor    *monitor.Monitor
+	trace      *monitor.Trace // nil without --trace
 	console    *console.Console
 	events     *fifo.Queue[func()]
 
@@ -196,6 +197,9 @@ func (r *run) prepare() {
 
 func (r *run) start() {
 	r.phase = running
+	if r.trace != nil {
+		r.trace.Begin() // not sooner: in "--trace ./solver input", the file is the user's program
+	}
 	r.broadcast(control.Frame{Kind: control.Start})
 	if r.input != nil {
 		go r.input.relay(func(err error) {
@@ -260,6 +264,9 @@ func (r *run) received(h *host, f control.Frame) {
 	case control.Done:
 		h.done = true
 		h.conn.Close()
+		r.answered(h)
+	case control.RollCall:
+		r.answered(h)
 	default:
 		r.lost(h, fmt.Errorf("its agent sent a frame of unknown kind %d", f.Kind))
 	}

@@ -22,10 +22,11 @@ func (r *run) startMonitor() (err error) {
 		for rank := range hosts {
 			hosts[rank] = r.hostOf(rank).name
 		}
-		if cfg.Trace, err = monitor.CreateTrace(r.spec.Trace, hosts, time.Now()); err != nil {
+		if r.trace, err = monitor.OpenTrace(r.spec.Trace, hosts, time.Now()); err != nil {
 			return err
 		}
 	}
+	cfg.Trace = r.trace
 	r.monitor = monitor.New(cfg)
 	r.pmi.OnTether, r.pmi.KeepGoing = r.attach, r.spec.KeepGoing
 	return nil

@@ -100,12 +100,23 @@ func (r *run) setSource(p *program, dir, target string, env []string) error {
 	}
 	switch {
 	case slices.Contains(s.BTL, "ucx"):
-		p.source.Tags = "ucx"
+		p.source.Tags = withTag(os.Getenv("GOFLAGS"), "ucx")
 	case r.hasRemoteHosts() && os.Getenv("CGO_ENABLED") == "":
 		// What is shipped should not depend on this host's C library.
 		p.source.Env = []string{"CGO_ENABLED=0"}
 	}
 	return nil
+}
+
+// withTag adds a tag to those in GOFLAGS, which a -tags on the command line would replace.
+func withTag(goflags, tag string) string {
+	all := tag
+	for flag := range strings.FieldsSeq(goflags) {
+		if tags, ok := strings.CutPrefix(strings.TrimLeft(flag, "-"), "tags="); ok {
+			all = tags + "," + tag
+		}
+	}
+	return all
 }
 
 func (p *program) sameSource(other program) bool {
@@ -125,8 +136,10 @@ func (r *run) built(index int, path string) {
 func (r *run) sendPlan(h *host) error {
 	plan := control.Plan{
 		Size: len(r.placement.Host), Ranks: h.ranks, StdinRank: r.spec.Stdin, RelayStdin: r.input != nil,
-		BindTo: r.spec.BindTo, CoresPerRank: r.spec.CoresPerRank, ReportBindings: r.spec.ReportBindings, KeepGoing: r.spec.KeepGoing,
+		BindTo: r.spec.BindTo, CoresPerRank: r.spec.CoresPerRank, ReportBindings: r.spec.ReportBindings,
+		KeepGoing: r.spec.KeepGoing, Silence: r.spec.Silence,
 	}
+	h.conn.Allow(plan.Silence)
 	for i := range r.programs {
 		p := &r.programs[i]
 		sent := p.Program

@@ -80,9 +80,9 @@ func (r *run) command(h *host) (*exec.Cmd, error) {
 	if _, err := exec.LookPath(client[0]); err != nil {
 		return nil, fmt.Errorf("%w (--launch-agent names another way to reach hosts)", err)
 	}
-	// ssh stays on the terminal, where it may ask for a password. It must not act on Ctrl-C or
-	// Ctrl-Z, which have to travel through it, and it leaves ignored signals ignored.
-	const deaf = `trap '' INT QUIT TSTP USR1 USR2; exec "$@"`
+	// ssh stays on the terminal, where it may ask for a password. It must not act on signals to
+	// the process group, which have to travel through it, and it leaves ignored signals ignored.
+	const deaf = `trap '' INT TERM HUP QUIT TSTP USR1 USR2; exec "$@"`
 	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", deaf, "sh"}, client, []string{h.name, "/bin/sh"})...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd, nil

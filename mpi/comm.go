@@ -34,7 +34,8 @@ func (c *Comm) Size() int { return c.size }
 // WithContext returns the same communicator, but with waits that end when ctx does.
 // Once a cancelled call has returned, its buffer is not touched again and no message
 // is lost: a transfer that is already matched finishes first, and succeeds.
-// Cancelling a collective revokes the communicator.
+// Cancelling a collective revokes the communicator. A request looks at ctx in Wait and
+// Test, not in Done or OnComplete, and Close ignores it.
 func (c *Comm) WithContext(ctx context.Context) *Comm {
 	bound := *c
 	if bound.ctx = ctx; ctx.Done() == nil {
@@ -60,7 +61,8 @@ func (c *Comm) Close() error {
 // Route says how messages of so many bytes travel between the caller and rank. The
 // transport is a module, such as "shm". The protocol is "eager" or "rendezvous", and
 // after a slash how the last such rendezvous from rank was moved. Both are empty
-// until the two have exchanged a message.
+// until the two have exchanged a message. They are for display: a later release may
+// add names.
 func (c *Comm) Route(rank, bytes int) (transport, protocol string) {
 	if rank < 0 || rank >= c.size {
 		return "", ""

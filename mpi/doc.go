@@ -25,5 +25,5 @@
 // # Errors
 //
 // Errors are returned, and name the rank, the call, the peer and the tag. They wrap
-// one of this package's Err values, or the error of a context.
+// the error of a context or one of this package's Err values, where one applies.
 package mpi

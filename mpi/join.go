@@ -16,7 +16,8 @@ type Listener struct{ socket *meet.Listener }
 // the rank that is to be the root calls it. Diallers must know the secret, which has
 // at least 16 bytes and should be random. It is never sent, but traffic is not encrypted.
 func Listen(address, secret string) (*Listener, error) {
-	if err := meet.Check(secret, ""); err != nil {
+	_, err := portOf(address)
+	if err = errors.Join(err, meet.Check(secret, "")); err != nil {
 		return nil, fmt.Errorf("mpi.Listen: %w", invalid("%v", err))
 	}
 	socket, err := meet.Listen(address, secret)
@@ -26,11 +27,28 @@ func Listen(address, secret string) (*Listener, error) {
 	return &Listener{socket}, nil
 }
 
-// Addr returns the address that l listens at, with the port that it was given.
-func (l *Listener) Addr() string { return l.socket.Addr() }
+func portOf(address string) (int, error) {
+	_, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return 0, err
+	}
+	return net.LookupPort("tcp", port)
+}
 
-// Close turns waiting diallers away, and ends Accept with ErrInvalid. Jobs that have joined stay.
+// Addr returns the address that l listens at, with the port that it was given.
+func (l *Listener) Addr() string {
+	if l == nil || l.socket == nil {
+		return ""
+	}
+	return l.socket.Addr()
+}
+
+// Close turns waiting diallers away, and ends Accept with ErrInvalid. Jobs that have
+// joined stay. It does nothing to a nil Listener, which the ranks other than root have.
 func (l *Listener) Close() error {
+	if l == nil || l.socket == nil {
+		return nil
+	}
 	if err := l.socket.Close(); err != nil {
 		return fmt.Errorf("mpi.Listener.Close: %w", invalid("%v", err))
 	}
@@ -56,7 +74,8 @@ func (e *RejectedError) Error() string { return fmt.Sprintf("rejected: %q", e.Re
 // the dialler as the reason, and Accept waits on.
 //
 // When the context of any rank ends during the wait, all ranks return that context's
-// error, and c stays usable. The new communicator has no context.
+// error, and c stays usable. The new communicator has no context. ErrPeerLost means
+// that a rank of either job was lost while they merged.
 func Accept(c *Comm, l *Listener, admit func(Caller) error, root int) (*Comm, error) {
 	return c.join("Accept", root, true, func(ctx context.Context, ours meet.Hello, learn func(meet.Hello) error) (meet.Meeting, error) {
 		if l == nil || l.socket == nil {
@@ -87,7 +106,10 @@ func Accept(c *Comm, l *Listener, admit func(Caller) error, root int) (*Comm, er
 // as it does when a context ends during the wait.
 func Dial(c *Comm, address, secret, note string, root int) (*Comm, error) {
 	return c.join("Dial", root, false, func(ctx context.Context, ours meet.Hello, learn func(meet.Hello) error) (meet.Meeting, error) {
-		_, _, err := net.SplitHostPort(address)
+		port, err := portOf(address)
+		if err == nil && port == 0 {
+			err = fmt.Errorf("address %s: the port must be the one that Listener.Addr gives", address)
+		}
 		if err = errors.Join(err, meet.Check(secret, note)); err != nil {
 			return meet.Meeting{}, invalid("%v", err)
 		}

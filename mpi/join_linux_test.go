@@ -129,6 +129,8 @@ func TestFailedDialReachesEveryRankAndLeavesBothSidesUsable(t *testing.T) {
 			}{
 				{closed.Addr(), joinSecret, "", 0, mpi.ErrPeerLost, "connection refused"},
 				{"127.0.0.1", joinSecret, "", 0, mpi.ErrInvalid, "missing port"},
+				{"127.0.0.1:0", joinSecret, "", 0, mpi.ErrInvalid, "the one that Listener.Addr gives"},
+				{"127.0.0.1:70000", joinSecret, "", 0, mpi.ErrInvalid, "invalid port"},
 				{l.Addr(), joinSecret + "!", "", 1, mpi.ErrInvalid, "different secrets"},
 				{l.Addr(), "short", "", 0, mpi.ErrInvalid, "at least 16"},
 				{l.Addr(), joinSecret, strings.Repeat("n", 1025), 0, mpi.ErrInvalid, "the most is 1024"},
@@ -145,9 +147,13 @@ func TestFailedDialReachesEveryRankAndLeavesBothSidesUsable(t *testing.T) {
 		}})
 }
 
-func TestListenRefusesAShortSecretAndAPortInUse(t *testing.T) {
+func TestListenRefusesBadInputAndAPortInUse(t *testing.T) {
 	_, err := mpi.Listen("127.0.0.1:0", "")
 	assert.ErrorIs(t, err, mpi.ErrInvalid)
+	none, err := mpi.Listen("7000", joinSecret)
+	assert.ErrorIs(t, err, mpi.ErrInvalid)
+	assert.Empty(t, none.Addr())
+	assert.NoError(t, none.Close())
 	_, err = mpi.Listen(listen(t).Addr(), joinSecret)
 	assert.ErrorContains(t, err, "address already in use")
 }

@@ -30,6 +30,7 @@ var (
 	Max = builtin(reduce.Max)
 
 	// LogicalAnd, LogicalOr and LogicalXor are for bools, and for integers, where they yield 0 or 1.
+	// A lone operand, as in a communicator of one, is left as it is.
 	LogicalAnd = builtin(reduce.LogicalAnd)
 	LogicalOr  = builtin(reduce.LogicalOr)
 	LogicalXor = builtin(reduce.LogicalXor)

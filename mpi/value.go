@@ -14,7 +14,7 @@ import (
 // SendValue sends one value of any type that encoding/gob can encode, such as a
 // string, a map or nested slices. As in gob, an empty slice or map and a pointer to
 // a zero value may arrive as nil. A type with fields that gob would leave out is
-// refused. A value without pointers travels as one element, as with Send.
+// refused, though the contents of an interface are not checked. A value without pointers travels as one element, as with Send.
 func SendValue[T any](c *Comm, v T, to, tag int) error {
 	k := call{name: "SendValue", peer: to, tag: tag, direction: outward}
 	if _, err := elementOf[T](c.world); err == nil {
@@ -107,9 +107,9 @@ func (s *shape) describe(t reflect.Type) error {
 	}
 	s.open = append(s.open, t)
 	defer func() { s.open = s.open[:len(s.open)-1] }()
-	if p := reflect.PointerTo(t); p.Implements(reflect.TypeFor[gob.GobEncoder]()) || p.Implements(reflect.TypeFor[encoding.BinaryMarshaler]()) {
+	if encodesItself(t) {
 		s.text = fmt.Append(s.text, t.Name(), ";")
-		return nil
+		return checkEmbedded(t)
 	}
 	if t.Kind() == reflect.Pointer {
 		return s.describe(t.Elem())
@@ -127,6 +127,33 @@ func (s *shape) describe(t reflect.Type) error {
 		return s.describe(t.Elem())
 	case reflect.Struct:
 		return s.describeFields(t)
+	}
+	return nil
+}
+
+func encodesItself(t reflect.Type) bool {
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[gob.GobEncoder]()) || p.Implements(reflect.TypeFor[encoding.BinaryMarshaler]())
+}
+
+// checkEmbedded refuses a struct that may owe its encoder to an embedded field, such as
+// a time.Time: gob would send that field alone.
+func checkEmbedded(t reflect.Type) error {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	for field := range t.Fields() {
+		inner := field.Type
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
+		switch {
+		case !field.Anonymous || !encodesItself(inner):
+		case t.NumField() > 1:
+			return fmt.Errorf("%v embeds %v, whose encoder would lose the other fields: give that field a name", t, field.Type)
+		case inner != t:
+			return checkEmbedded(inner)
+		}
 	}
 	return nil
 }

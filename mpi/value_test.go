@@ -4,9 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/rankwire/rankwire/mpi/mpitest"
-	"github.com/stretchr/testify/require"
 )
 
 func roundTrip[T any](t *testing.T, c *mpi.Comm, v T) {
@@ -48,6 +49,12 @@ func TestValueThatWouldLoseAPartIsRefused(t *testing.T) {
 		err := mpi.SendValue(c, []secretive{{"a", 1}}, 0, 0)
 		require.ErrorIs(t, err, mpi.ErrInvalid)
 		require.ErrorContains(t, err, "the field count of mpi_test.secretive is not exported")
+		type event struct {
+			time.Time
+			Name string
+		}
+		require.ErrorContains(t, mpi.SendValue(c, event{}, 0, 0), "mpi_test.event embeds time.Time")
+		require.ErrorContains(t, mpi.SendValue(c, struct{ *event }{}, 0, 0), "mpi_test.event embeds time.Time")
 		require.ErrorContains(t, mpi.SendValue(c, struct{ C chan int }{}, 0, 0), "chan int means nothing to another rank")
 	})
 }

@@ -1,8 +1,11 @@
 package mpi
 
 import (
+	"context"
 	"reflect"
 	"unsafe"
+
+	"github.com/rankwire/rankwire/internal/exposed"
 )
 
 // Window is memory on every rank of a communicator, which the others read and write
@@ -17,10 +20,11 @@ import (
 type Window[T any] struct {
 	*window
 	local []T
+	ctx   context.Context
 }
 
 // NewWindow gives this rank n zeroed elements; other ranks may have other numbers. It
-// is a collective. The context of c bounds the window's waits for locks and fences.
+// is a collective. The context of c bounds only this call.
 func NewWindow[T any](c *Comm, n int) (*Window[T], error) {
 	size, err := bytesFor[T](c.world, n)
 	e, _ := elementOf[T](c.world) // its error is in err
@@ -34,7 +38,14 @@ func NewWindow[T any](c *Comm, n int) (*Window[T], error) {
 	if err != nil {
 		return nil, c.fail("NewWindow", err)
 	}
-	return &Window[T]{w, fromBytes[T](w.targets[c.rank].part.Bytes(0, size))}, nil
+	return &Window[T]{w, fromBytes[T](w.targets[c.rank].part.Bytes(0, size)), context.Background()}, nil
+}
+
+// WithContext returns the same window, but with a Lock, RLock, Fence and Close that
+// stop waiting when ctx ends. Cancelling one of the last two revokes the window. An
+// access that has gone to another host always waits for its answer, or that rank's loss.
+func (w *Window[T]) WithContext(ctx context.Context) *Window[T] {
+	return &Window[T]{w.window, w.local, ctx}
 }
 
 // Local returns this rank's elements. Touching them after Close crashes the program.
@@ -75,10 +86,10 @@ func (w *Window[T]) CompareAndSwap(expected, replacement T, rank, offset int) (T
 
 // Lock waits until this rank alone holds the lock of a rank's elements. Like a mutex,
 // it keeps out only those who lock too, other goroutines of this rank included.
-func (w *Window[T]) Lock(rank int) error { return w.lock("Lock", rank, true) }
+func (w *Window[T]) Lock(rank int) error { return w.lock(w.ctx, "Lock", rank, exposed.Write) }
 
 // RLock is Lock for readers, of which there may be many.
-func (w *Window[T]) RLock(rank int) error { return w.lock("RLock", rank, false) }
+func (w *Window[T]) RLock(rank int) error { return w.lock(w.ctx, "RLock", rank, exposed.Read) }
 
 // Unlock is Flush, and then gives up a Lock or an RLock.
 func (w *Window[T]) Unlock(rank int) error { return w.unlock(rank) }
@@ -87,10 +98,11 @@ func (w *Window[T]) Unlock(rank int) error { return w.unlock(rank) }
 func (w *Window[T]) Flush(rank int) error { return w.access("Flush", rank, 0, 0, &order{verb: flush}) }
 
 // Fence is a collective, after which every rank's earlier operations have taken effect.
-func (w *Window[T]) Fence() error { return w.fence() }
+func (w *Window[T]) Fence() error { return w.fence(w.ctx) }
 
-// Close is a Fence that then frees the window. It frees it even if it fails.
-func (w *Window[T]) Close() error { return w.close() }
+// Close is a Fence that then frees the window. It frees it even if it fails, unless a
+// request still uses memory of Local.
+func (w *Window[T]) Close() error { return w.close(w.ctx) }
 
 // filledSize returns the size of t without its padding.
 func filledSize(t reflect.Type) (size uintptr) {

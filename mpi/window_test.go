@@ -7,11 +7,13 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/rankwire/rankwire/mpi/mpitest"
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 // mappedAndByMessages runs f with the transport that the environment names. Without
@@ -140,16 +142,59 @@ func TestWindowReadersShareALockAndKeepAWriterOut(t *testing.T) {
 	mappedAndByMessages(t, 3, func(t *testing.T, c *mpi.Comm) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		w := newWindow[int](t, c.WithContext(ctx), 1)
+		w := newWindow[int](t, c.WithContext(ctx), 1) // which does not keep the context
 		require.NoError(t, w.RLock(0))
 		require.NoError(t, c.Barrier())
 		cancel()
-		require.ErrorIs(t, w.Lock(0), context.Canceled)
+		require.ErrorIs(t, w.WithContext(ctx).Lock(0), context.Canceled)
 		require.NoError(t, c.Barrier())
 		require.NoError(t, w.Unlock(0))
 		require.ErrorContains(t, w.Unlock(0), "holds no lock")
 		require.NoError(t, c.Barrier())
-		require.Error(t, w.Close())
+		require.NoError(t, w.RLock(0), "the writers gave up, and hold nobody back")
+		require.NoError(t, w.Unlock(0))
+		require.NoError(t, w.Close())
+	})
+}
+
+func TestWindowReadersDoNotStarveAWriter(t *testing.T) {
+	mappedAndByMessages(t, 4, func(t *testing.T, c *mpi.Comm) {
+		w, written := newWindow[int](t, c, 1), []int{0}
+		require.NoError(t, w.RLock(0))
+		require.NoError(t, c.Barrier())
+		for c.Rank() > 0 && written[0] == 0 {
+			time.Sleep(time.Duration(c.Rank()) * time.Millisecond)
+			require.NoError(t, w.Get(written, 0, 0))
+			require.NoError(t, w.Unlock(0))
+			require.NoError(t, w.RLock(0))
+		}
+		require.NoError(t, w.Unlock(0))
+		if c.Rank() == 0 {
+			require.NoError(t, w.Lock(0))
+			require.NoError(t, w.Put([]int{1}, 0, 0))
+			require.NoError(t, w.Unlock(0))
+		}
+		require.NoError(t, w.Close())
+	})
+}
+
+func TestWindowThatOneRankFailedToCloseNeverReadsAsZeros(t *testing.T) {
+	mappedAndByMessages(t, 2, func(t *testing.T, c *mpi.Comm) {
+		for range 20 {
+			w := newWindow[int](t, c, large)
+			w.Local()[large-1] = 7
+			require.NoError(t, c.Barrier())
+			ctx, cancel := context.WithCancel(t.Context())
+			cancel()
+			if c.Rank() == 0 {
+				require.ErrorIs(t, w.WithContext(ctx).Close(), context.Canceled)
+				continue
+			}
+			for got := make([]int, large); w.Get(got, 0, 0) == nil; runtime.Gosched() {
+				require.Equal(t, 7, got[large-1])
+			}
+			require.ErrorIs(t, w.Close(), mpi.ErrRevoked)
+		}
 	})
 }
 

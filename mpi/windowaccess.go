@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/exposed"
@@ -16,8 +15,7 @@ import (
 
 // window is a Window without its type.
 type window struct {
-	c       *Comm // a duplicate, with the caller's context
-	plain   *Comm // the same without it: an order that has begun is never given up
+	c       *Comm // a duplicate, without a context: an order that has begun is never given up
 	typ     reflect.Type
 	updater exposed.Updater
 	segment btl.Segment
@@ -53,11 +51,7 @@ func newWindow(parent *Comm, t reflect.Type, e element, size int) (*window, erro
 		return nil, err
 	}
 	c.pml.Follow(parent.pml)
-	plain := c.WithContext(context.Background())
-	if c = plain; parent.ctx != nil {
-		c = c.WithContext(parent.ctx)
-	}
-	w := &window{c: c, plain: plain, typ: t, targets: make([]target, c.size), stopServing: func() {}}
+	w := &window{c: c, typ: t, targets: make([]target, c.size), stopServing: func() {}}
 	w.updater = exposed.Updater{Rank: c.rank, ElementSize: int(e.size), Lost: c.pml.Lost}
 	own := windowCard{count: int64(e.count(size)), element: e}
 	// A rank that is out of memory goes on, so that the others do not wait for it.
@@ -67,7 +61,7 @@ func newWindow(parent *Comm, t reflect.Type, e element, size int) (*window, erro
 	}
 	if err := errors.Join(ownErr, w.meet(parent, own)); err != nil {
 		c.Revoke() // after a death, other ranks may have succeeded
-		return nil, errors.Join(err, w.release())
+		return nil, errors.Join(err, w.release(segment.Leave))
 	}
 	return w, nil
 }
@@ -136,68 +130,7 @@ func (w *window) failOn(name string, rank int, err error) error {
 	return &callError{w.c.where("Window."+name) + ", at " + rankName(rank), err}
 }
 
-const (
-	eagerTries   = 100
-	maxLockPause = 500 * time.Microsecond
-	// Readers are not known by name. So after a death, waiting this long for them is an error.
-	readerPatience = 500 * time.Millisecond
-)
-
-func (w *window) lock(name string, rank int, exclusive bool) error {
-	start := time.Now()
-	for tries := 0; rank != ProcNull; tries++ {
-		var holder [1]int32
-		if err := w.access(name, rank, 0, 0, &order{verb: tryLock, exclusive: exclusive, result: bytesOf(holder[:])}); err != nil {
-			return err
-		}
-		if holder[0] == exposed.Acquired {
-			w.targets[rank].held.Add(weight(exclusive))
-			break
-		}
-		if err := w.reasonToGiveUp(int(holder[0]), time.Since(start)); err != nil {
-			return w.failOn(name, rank, err)
-		}
-		if tries > eagerTries {
-			time.Sleep(min(time.Duration(tries-eagerTries)*time.Microsecond, maxLockPause))
-		}
-	}
-	return nil
-}
-
-func weight(exclusive bool) int32 {
-	if exclusive {
-		return -1
-	}
-	return 1
-}
-
-func (w *window) reasonToGiveUp(holder int, waited time.Duration) error {
-	switch {
-	case w.c.ctx != nil && w.c.ctx.Err() != nil:
-		return w.c.ctx.Err()
-	case holder != exposed.Shared:
-		return w.c.pml.Lost(holder)
-	case waited > readerPatience:
-		return w.c.pml.Lost(AnySource)
-	}
-	return nil
-}
-
-func (w *window) unlock(rank int) error {
-	o := order{verb: unlock}
-	for uint(rank) < uint(len(w.targets)) {
-		held := w.targets[rank].held.Load()
-		if held == 0 {
-			return w.failOn("Unlock", rank, invalid("this rank holds no lock there"))
-		}
-		if o.exclusive = held < 0; w.targets[rank].held.CompareAndSwap(held, held-weight(o.exclusive)) {
-			break
-		}
-	}
-	return w.access("Unlock", rank, 0, 0, &o)
-}
-
-func (w *window) fence() error {
+func (w *window) fence(ctx context.Context) error {
 	var errs []error
 	for rank := range w.targets {
 		if t := &w.targets[rank]; rank == w.c.rank || t.posted.Load() != t.flushed.Load() {
@@ -205,11 +138,11 @@ func (w *window) fence() error {
 		}
 	}
 	// The others wait in the barrier, whatever has failed here.
-	return errors.Join(append(errs, w.c.fail("Window.Fence", w.c.Barrier()))...)
+	return errors.Join(append(errs, w.c.fail("Window.Fence", w.c.WithContext(ctx).Barrier()))...)
 }
 
-func (w *window) close() error {
-	err := w.fence()
+func (w *window) close(ctx context.Context) error {
+	err := w.fence(ctx)
 	w.inUse.Lock()
 	defer w.inUse.Unlock()
 	if w.closed {
@@ -217,15 +150,17 @@ func (w *window) close() error {
 	}
 	if err == nil {
 		// Other goroutines may have begun accesses since the fence. After this, no rank has any under way.
-		err = w.c.fail("Window.Close", w.c.Barrier())
+		err = w.c.fail("Window.Close", w.c.WithContext(ctx).Barrier())
 	}
-	if err != nil {
-		w.c.Revoke() // or orders to this rank would wait for ever
+	if err == nil {
+		return w.c.fail("Window.Close", w.release(segment.Release))
 	}
-	return errors.Join(err, w.c.fail("Window.Close", w.release()))
+	w.c.Revoke() // or orders to this rank would wait for ever
+	// Until they hear of that, other ranks may still read this part.
+	return errors.Join(err, w.c.fail("Window.Close", w.release(segment.Leave)))
 }
 
-func (w *window) release() error {
+func (w *window) release(free func(btl.Segment) error) error {
 	w.closed = true
 	w.stopServing()
 	w.serving.Wait()
@@ -242,5 +177,5 @@ func (w *window) release() error {
 	if err := w.c.world.Engine.Forget(w.segment); err != nil {
 		return errors.Join(append(errs, err)...)
 	}
-	return errors.Join(append(errs, segment.Release(w.segment))...)
+	return errors.Join(append(errs, free(w.segment))...)
 }

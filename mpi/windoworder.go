@@ -12,7 +12,7 @@ import (
 // A rank that has not mapped a part sends its orders to a goroutine of the owner, which
 // takes them one at a time. An order is one message, with a small operand inside it:
 //
-//	verb:1 op:1 exclusive:1 0:1 tag:4 at:8 size:8, operand
+//	verb:1 op:1 mode:1 0:1 tag:4 at:8 size:8, operand
 //
 // A large Put follows with the order's tag, straight into the window. A reply has that tag + 1.
 
@@ -39,7 +39,7 @@ const (
 type order struct {
 	verb            verb
 	op              Op
-	exclusive       bool
+	mode            exposed.Mode
 	at, size        int
 	operand, result []byte
 }
@@ -69,9 +69,9 @@ func (w *window) perform(p exposed.Part, rank int, o *order) error {
 	case swap:
 		return w.updater.Update(p, o.at, o.size, o.result, exposed.Swap(o.operand[:o.size], o.operand[o.size:]))
 	case tryLock:
-		binary.NativeEndian.PutUint32(o.result, uint32(p.TryLock(rank, o.exclusive)))
+		binary.NativeEndian.PutUint32(o.result, uint32(p.TryLock(rank, o.mode)))
 	case unlock:
-		p.Unlock(o.exclusive)
+		p.Unlock(o.mode)
 	case flush:
 		p.Fence()
 	}
@@ -106,7 +106,7 @@ func (w *window) send(rank int, o *order) error {
 	}
 	if o.verb >= get {
 		posted := t.posted.Load()
-		status, err := Sendrecv(w.plain, message, rank, orderTag, o.result, rank, tag+1)
+		status, err := Sendrecv(w.c, message, rank, orderTag, o.result, rank, tag+1)
 		if err == nil && status.Count != len(o.result) {
 			err = errors.Join(errors.New("the target could not carry it out"), w.c.pml.Lost(AnySource))
 		}
@@ -114,17 +114,14 @@ func (w *window) send(rank int, o *order) error {
 		return err
 	}
 	defer t.posted.Add(1)
-	if err := Send(w.plain, message, rank, orderTag); err != nil || inline {
+	if err := Send(w.c, message, rank, orderTag); err != nil || inline {
 		return err
 	}
-	return Send(w.plain, o.operand, rank, tag)
+	return Send(w.c, o.operand, rank, tag)
 }
 
 func (o *order) appendHeader(b []byte, tag int) []byte {
-	b = append(b, byte(o.verb), byte(o.op.builtin), 0, 0)
-	if o.exclusive {
-		b[2] = 1
-	}
+	b = append(b, byte(o.verb), byte(o.op.builtin), byte(o.mode), 0)
 	le := binary.LittleEndian
 	return le.AppendUint64(le.AppendUint64(le.AppendUint32(b, uint32(tag)), uint64(o.at)), uint64(o.size))
 }
@@ -135,7 +132,7 @@ func readOrder(b []byte, elementSize, bytes int) (o order, tag int, ok bool) {
 		return o, 0, false
 	}
 	le := binary.LittleEndian
-	o = order{verb: verb(b[0]), exclusive: b[2] == 1, at: int(le.Uint64(b[8:])), size: int(le.Uint64(b[16:])), operand: b[orderHeader:]}
+	o = order{verb: verb(b[0]), mode: exposed.Mode(b[2]), at: int(le.Uint64(b[8:])), size: int(le.Uint64(b[16:])), operand: b[orderHeader:]}
 	o.op.builtin = reduce.Op(b[1])
 	switch o.verb {
 	case put:
@@ -155,7 +152,7 @@ func readOrder(b []byte, elementSize, bytes int) (o order, tag int, ok bool) {
 
 // serve runs until ctx ends, or no order can come.
 func (w *window) serve(ctx context.Context) {
-	c, size := w.plain.WithContext(ctx), w.updater.ElementSize
+	c, size := w.c.WithContext(ctx), w.updater.ElementSize
 	message, result := make([]byte, orderHeader+w.operandRoom()), make([]byte, max(size, 4))
 	for lost := ProcNull; ; {
 		status, err := Recv(c, message, AnySource, orderTag)

@@ -50,6 +50,7 @@ func RunInProcess(t *testing.T, open Open) {
 		{"StalledSenderAndComputingPeerWakeEachOther", stallWakes},
 		{"SleepersMissNoWakeUp", noLostWakeUp},
 		{"GetAndPutMoveExactlyTheirBytes", withRDMA(getAndPut)},
+		{"KeptMemoryWorksBeforeAndAfterForget", withRDMA(keptMemory)},
 		{"ManyOperationsEachEndOnce", withRDMA(manyOperations)},
 		{"RDMAOutOfBoundsFailsAndTouchesNothing", withRDMA(outOfBounds)},
 		{"RDMAOverMaxIsRefused", withRDMA(overMaxRDMA)},

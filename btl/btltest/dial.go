@@ -30,9 +30,16 @@ func limitsAgree(w *world) {
 // paths returns the number of lanes that one plain dial makes.
 func (w *world) paths() int {
 	a, b := w.connect(w.open(100), w.open(101))
-	w.converse(a, b)
-	w.until("both sides to have the same lanes", func() bool { return len(a.rank.lanes) == len(b.rank.lanes) })
-	return len(a.rank.lanes)
+	// A slower path may connect later than the first.
+	for n := 0; ; n = len(a.rank.lanes) {
+		for range 8 {
+			w.converse(a, b)
+		}
+		w.until("both sides to have the same lanes", func() bool { return len(a.rank.lanes) == len(b.rank.lanes) })
+		if n == len(a.rank.lanes) {
+			return n
+		}
+	}
 }
 
 // expectLanes checks that two ranks have had n lanes, and still have them.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/segment"
 )
 
 // verb is btl.RDMA.Get or btl.RDMA.Put.
@@ -88,6 +89,36 @@ func getAndPut(w *world, origin, target *lane) {
 			w.expectBytes(wantRemote, remote, "and around the region of a Put")
 			deregister()
 		}
+	}
+}
+
+// keptMemory ends with a new segment, which may well have the address and descriptor of the old.
+func keptMemory(w *world, origin, target *lane) {
+	keeper, ok := target.rank.Module.(btl.Keeper)
+	if !ok {
+		return
+	}
+	const offset = 4099
+	n := min(origin.Limits().MaxRDMA, 300_000)
+	for round := range 2 {
+		s, _, err := segment.New(offset + n)
+		require.NoError(w, err)
+		both := func(seed int) {
+			key, deregister := w.register(target.rank, s.Data[offset:])
+			defer deregister()
+			require.NoError(w, w.transfer(origin, btl.RDMA.Put, noise(seed, n), key, 0))
+			w.expectBytes(noise(seed, n), s.Data[offset:], "a segment")
+			copy(s.Data[offset:], noise(seed+10, n))
+			got := make([]byte, n)
+			require.NoError(w, w.transfer(origin, btl.RDMA.Get, got, key, 0))
+			w.expectBytes(noise(seed+10, n), got, "the buffer of a Get from a segment")
+		}
+		keeper.Forget(s) // which it does not know
+		require.NoError(w, keeper.Keep(s))
+		both(2 * round)
+		keeper.Forget(s)
+		both(2*round + 1)
+		require.NoError(w, segment.Release(s))
 	}
 }
 

@@ -30,8 +30,8 @@ type Options struct {
 	// EagerLimit is the largest message that is sent before its receive is
 	// posted. The default is 64 KiB.
 	EagerLimit int
-	// Keepalive is the time within which a silent lane is lost; three quarters of
-	// it are always allowed. The default is two minutes. The end of a peer's
+	// Keepalive is the time within which a silent lane is lost; at least half of
+	// it is always allowed. The default is two minutes. The end of a peer's
 	// process is noticed without this wait.
 	Keepalive time.Duration
 }

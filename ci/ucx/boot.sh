@@ -5,7 +5,7 @@ fetch_kernel() (
   [[ ! -d $1 ]] || exit 0
   mkdir "$work/kernel"
   cd "$work"
-  apt-get update -qq
+  apt_update
   apt-get download -qq "$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2 }')"
   dpkg-deb --fsys-tarfile linux-image-*.deb | tar -x -C kernel --wildcards './boot/vmlinuz-*' \
     '*/drivers/virtio/*' '*/9p/*' '*/fs/netfs/*' '*/fs/fscache/*' '*/crc32_generic.ko*' '*/net/dummy.ko*' \

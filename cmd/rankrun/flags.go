@@ -56,8 +56,8 @@ func (c *commandLine) flags() []flag {
 		{"--stats", "", "print time per call, and bytes per transport", c.switchOn("STATS")},
 
 		{"-H, --host", "LIST", "hosts and their slots: a:2,b:2", c.addHosts},
-		{"--hostfile, -machinefile", "FILE", "read hosts from a file", text(&s.HostFile)},
-		{"-N, --npernode", "N", "ranks on each host", count(&s.PerHost)},
+		{"--hostfile, -machinefile", "FILE", "read hosts from a file", once(&s.HostFile, text)},
+		{"-N, --npernode", "N", "ranks on each host", once(&s.PerHost, count)},
 		{"--map-by", "POLICY", "slot, core, node or ppr:N:node; add :PE=n for n cores a rank", c.setMapping},
 		{"--bind-to", "WHAT", "none (default), core or socket", c.setBinding},
 		{"--report-bindings", "", "print each rank's CPUs", on(&s.ReportBindings)},
@@ -69,8 +69,8 @@ func (c *commandLine) flags() []flag {
 		{"--oversubscribe", "", "accepted: more ranks than CPUs always works", accept},
 		{"--allow-run-as-root", "", "accepted: root needs no permission", accept},
 		{"-hosts", "LIST", "Hydra's -H", hydra(c.addHosts)},
-		{"-f", "FILE", "Hydra's --hostfile", hydra(text(&s.HostFile))},
-		{"-ppn", "N", "Hydra's -N", hydra(count(&s.PerHost))},
+		{"-f", "FILE", "Hydra's --hostfile", hydra(once(&s.HostFile, text))},
+		{"-ppn", "N", "Hydra's -N", hydra(once(&s.PerHost, count))},
 		{"-genv", nameAndValue, "set a variable for all ranks", variable(&s.Env)},
 		{"-env", nameAndValue, "set a variable for this program's ranks", variable(&c.program.Env)},
 		{"-iface", "NAME", "network interface for messages", c.setting("IF_INCLUDE")},
@@ -125,6 +125,19 @@ func count(field *int) setter {
 			return fmt.Errorf("want a whole number from 1 to %d", job.MaxRanks)
 		}
 		return nil
+	}
+}
+
+// once refuses a second, different value for what mpirun would let each program have.
+func once[T comparable](field *T, set func(*T) setter) setter {
+	return func(v []string) error {
+		var none T
+		old := *field
+		err := set(field)(v)
+		if err == nil && old != none && old != *field {
+			return fmt.Errorf("it applies to the whole job, and is already %v; -H gives a program hosts of its own", old)
+		}
+		return err
 	}
 }
 
@@ -205,7 +218,7 @@ func (c *commandLine) setMapping(v []string) error {
 	case words[0] == "slot" || words[0] == "core" || words[0] == "node" || words[0] == "" && len(words) > 1:
 		words = words[1:]
 	case words[0] == "ppr" && len(words) >= 3 && words[2] == "node":
-		if err := count(&c.spec.PerHost)(words[1:]); err != nil {
+		if err := once(&c.spec.PerHost, count)(words[1:]); err != nil {
 			return fmt.Errorf("ppr: %w", err)
 		}
 		words = words[3:]

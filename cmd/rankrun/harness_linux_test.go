@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -70,7 +71,7 @@ func newTrial(t *testing.T, args ...string) *trial {
 	r := &trial{Cmd: exec.CommandContext(ctx, filepath.Join(bin, "rankrun"), args...), t: t, marker: "TRIAL=" + rand.Text(), temp: t.TempDir()}
 	r.Dir, r.Stdout, r.Stderr = dir, &r.stdout, &r.stderr
 	for _, entry := range os.Environ() {
-		if !strings.HasPrefix(entry, "SLURM_") && !strings.HasPrefix(entry, "PBS_") && !strings.HasPrefix(entry, "GOMAXPROCS=") {
+		if !slices.ContainsFunc([]string{"SLURM_", "PBS_", "RANKWIRE_", "GOMAXPROCS="}, func(p string) bool { return strings.HasPrefix(entry, p) }) {
 			r.Env = append(r.Env, entry)
 		}
 	}

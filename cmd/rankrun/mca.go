@@ -32,6 +32,7 @@ func (c *commandLine) setMCA(v []string) error {
 	if v[0] == "btl" {
 		return c.setMCATransports(v[1])
 	}
+	c.bypassesBTL = c.bypassesBTL || v[0] == "pml" && (v[1] == "ucx" || v[1] == "cm")
 	name, ok := map[string]string{
 		"btl_tcp_if_include":    "IF_INCLUDE",
 		"btl_tcp_if_exclude":    "IF_EXCLUDE",
@@ -69,10 +70,24 @@ func (c *commandLine) setMCATransports(list string) error {
 		return nil
 	case avoid:
 		chosen = slices.DeleteFunc([]string{"self", "shm", "cci-tcp"}, func(module string) bool { return slices.Contains(chosen, module) })
+		if !slices.ContainsFunc(chosen, func(module string) bool { return module != "self" }) {
+			c.warn("--mca btl: no transport would be left, so the list is ignored")
+			return nil
+		}
 	case lacking != nil:
 		// The rest of such a list seldom reaches other hosts.
 		c.warn("--mca btl: there is no %s transport here, so the list is ignored", strings.Join(lacking, " or "))
 		return nil
 	}
-	return c.setting("BTL")([]string{strings.Join(chosen, ",")})
+	c.mcaTransports = "RANKWIRE_BTL=" + strings.Join(chosen, ",")
+	c.spec.Env = append(c.spec.Env, c.mcaTransports)
+	return nil
+}
+
+// dropBypassedTransports forgets a list that Open MPI would not have used for messages.
+func (c *commandLine) dropBypassedTransports() {
+	if i := slices.Index(c.spec.Env, c.mcaTransports); i >= 0 && c.bypassesBTL {
+		c.warn("--mca btl: that pml does not use it, so the list is ignored")
+		c.spec.Env = slices.Delete(c.spec.Env, i, i+1)
+	}
 }

@@ -22,6 +22,9 @@ type commandLine struct {
 	program job.Program // the one being read
 	hosts   []string    // its -H values
 	unbound bool        // --bind-to none was given
+
+	mcaTransports string // the entry of spec.Env that --mca btl made
+	bypassesBTL   bool   // --mca pml names a layer with transports of its own
 }
 
 func parse(args, environ []string) (*commandLine, error) {
@@ -117,6 +120,7 @@ func (c *commandLine) endProgram(args []string) error {
 
 // check looks at what spans flags, and at the settings that each program's ranks will see.
 func (c *commandLine) check() error {
+	c.dropBypassedTransports()
 	if c.spec.CoresPerRank > 0 && !c.unbound {
 		if c.spec.BindTo == "socket" {
 			return errors.New("PE=n binds ranks to cores, which conflicts with --bind-to socket")
@@ -131,6 +135,9 @@ func (c *commandLine) check() error {
 			return err
 		}
 		c.spec.Trace = cmp.Or(c.spec.Trace, s.Trace)
+		if job.Getenv(env, "RANKWIRE_KEEPALIVE") != "" {
+			c.spec.Silence = max(c.spec.Silence, s.Keepalive)
+		}
 	}
 	return nil
 }

@@ -50,6 +50,25 @@ func TestWhatHasNoEffectGetsOneWarning(t *testing.T) {
 	assert.Empty(t, c.spec.Env)
 }
 
+func TestTransportsOnAnOpenMPICommandLineBecomeOurs(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--mca btl self,vader,sm,tcp":      "self,shm,cci-tcp",
+		"--mca btl uct":                    "ucx",
+		"--mca btl ^tcp,openib":            "self,shm",
+		"--mca btl ^openib":                "",
+		"--mca btl ^vader,tcp,openib,uct":  "",
+		"--mca btl self --mca pml ucx":     "",
+		"--mca pml ucx --mca btl ^uct":     "",
+		"--mca pml ob1 --mca btl tcp,self": "cci-tcp,self",
+	} {
+		assert.Equal(t, want, job.Getenv(mustParse(t, flags+" app").spec.Env, "RANKWIRE_BTL"), flags)
+	}
+}
+
+func TestAKeepaliveOnTheCommandLineAlsoAppliesToTheAgents(t *testing.T) {
+	assert.Equal(t, time.Hour, mustParse(t, "-x RANKWIRE_KEEPALIVE=1h app").spec.Silence)
+}
+
 func TestABadFlagIsNamedWithWhatIsAllowed(t *testing.T) {
 	for line, want := range map[string]string{
 		"":                                      "no program given",
@@ -62,6 +81,8 @@ func TestABadFlagIsNamedWithWhatIsAllowed(t *testing.T) {
 		"--btl smh a":                           `--btl "smh": "smh" is not one of`,
 		"--btl= a":                              "the value is empty",
 		"--mca btl tpc a":                       `"tpc" is not one of self, sm, vader, tcp, uct`,
+		"-f one a : --hostfile two b":           "applies to the whole job, and is already one",
+		"-N 1 a : -N 2 b":                       "applies to the whole job, and is already 1",
 		"--mca btl":                             "--mca needs KEY VALUE",
 		"--mca btl_sm_eager_limit big a":        "want a size",
 		"-x RANKWIRE_SPIN=soon a":               `RANKWIRE_SPIN="soon": want a duration`,

@@ -132,10 +132,10 @@ func TestSIGUSR1ReportsAndKillsNeitherRanksNorWrappers(t *testing.T) {
 
 func TestTheTimeoutSaysWhoWasWaiting(t *testing.T) {
 	t.Parallel()
-	r := newTrial(t, "--timeout", "2", "rank", "deadlock", ":", "sleep", "3600").finish(124)
+	r := newTrial(t, "--timeout", "5", "rank", "deadlock", ":", "sleep", "3600").finish(124)
 	assert.Equal(t, "rankrun: the ranks at the timeout\n"+heading+`  0 | Init | all ranks to call Init | - | -
   1 | - | (has not called Init) | - | -
-rankrun: the job was ended at its timeout of 2s
+rankrun: the job was ended at its timeout of 5s
 `, tidy(r.stderr.String()))
 }
 

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -51,7 +50,7 @@ func TestOnlySettingsAndChosenVariablesReachOtherHosts(t *testing.T) {
 
 func TestEachRankGetsItsShareOfTheCPUs(t *testing.T) {
 	t.Parallel()
-	cpus := runtime.GOMAXPROCS(0)
+	cpus := len(newTrial(t, "--dry-run", "true").finish(0).lines())
 	assert.Equal(t, []string{fmt.Sprint(max(cpus, 2))}, newTrial(t, "-n", "1", "printenv", "GOMAXPROCS").finish(0).lines())
 	assert.Equal(t, "2", newTrial(t, "-n", fmt.Sprint(cpus+1), "printenv", "GOMAXPROCS").finish(0).lines()[0])
 	assert.Equal(t, []string{"1"}, newTrial(t, "-n", "1", "-x", "GOMAXPROCS=1", "printenv", "GOMAXPROCS").finish(0).lines())

@@ -119,3 +119,12 @@ func TestATraceThatCannotBeWrittenFailsTheJob(t *testing.T) {
 	r = newTrial(t, "-n", "2", "--trace", "/dev/full", "rank", "traffic").finish(1)
 	assert.Equal(t, "rankrun: the trace is incomplete: write /dev/full: no space left on device\n", r.stderr.String())
 }
+
+func TestAJobThatNeverStartsLeavesTheTraceFileAlone(t *testing.T) {
+	t.Parallel()
+	r := newTrial(t, "--trace", "solver", "./input")
+	r.write("solver", "precious")
+	content, err := os.ReadFile(filepath.Join(r.finish(127).Dir, "solver"))
+	require.NoError(t, err)
+	assert.Equal(t, "precious", string(content))
+}

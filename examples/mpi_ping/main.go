@@ -16,8 +16,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rankwire/rankwire/mpi"
 	"gonum.org/v1/plot/plotter"
+
+	"github.com/rankwire/rankwire/mpi"
 )
 
 const maxSize = 1 << 36
@@ -59,9 +60,10 @@ func run(world *mpi.Comm, args []string, out io.Writer) error {
 		if err != nil {
 			return err
 		}
-		transport, protocol := world.Route(1, size)
+		moved := opt.test.moved(size)
+		transport, protocol := world.Route(1, moved)
 		fmt.Fprintf(out, layout, opt.test.name, strconv.Itoa(size),
-			fmt.Sprintf("%.4f", usec), fmt.Sprintf("%.1f", float64(size)/usec), transport, protocol)
+			fmt.Sprintf("%.4f", usec), fmt.Sprintf("%.1f", float64(moved)/usec), transport, protocol)
 		points = append(points, plotter.XY{X: float64(size), Y: usec})
 	}
 	if opt.plot == "" || world.Rank() != 0 {
@@ -111,7 +113,7 @@ func parse(args []string, help io.Writer) (options, error) {
 	}
 	if opt.sizes == nil {
 		opt.sizes = []int{0}
-		for size := 1; size <= 16<<20; size *= 4 {
+		for size := 1; opt.test.element > 0 && size <= 16<<20; size *= 4 {
 			opt.sizes = append(opt.sizes, size)
 		}
 	}

@@ -15,18 +15,27 @@ type test struct {
 	name       string
 	step       func(*bench) error
 	operations int // in one step
+	element    int // a size is rounded down to so many bytes; 0 if no bytes move
 }
 
 func tests() []test {
 	return []test{
-		{"latency", (*bench).latency, 2},
-		{"touch", (*bench).touch, 2},
-		{"stream", (*bench).stream, window},
-		{"barrier", (*bench).barrier, 1},
-		{"allreduce", (*bench).allreduce, 1},
-		{"alltoall", (*bench).alltoall, 1},
-		{"bcast", (*bench).bcast, 1},
+		{"latency", (*bench).latency, 2, 1},
+		{"touch", (*bench).touch, 2, 1},
+		{"stream", (*bench).stream, window, 1},
+		{"barrier", (*bench).barrier, 1, 0},
+		{"allreduce", (*bench).allreduce, 1, 8},
+		{"alltoall", (*bench).alltoall, 1, 1},
+		{"bcast", (*bench).bcast, 1, 1},
 	}
+}
+
+// moved returns the bytes that an operation of some size carries.
+func (t test) moved(size int) int {
+	if t.element == 0 {
+		return 0
+	}
+	return size - size%t.element
 }
 
 // bench is one rank's state while one size is measured.

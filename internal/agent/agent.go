@@ -106,10 +106,8 @@ func (a *agent) run(remote bool) error {
 				}
 			}
 		case <-children:
-			for pid, status := range proctree.Reap {
-				if err := a.exited(pid, status); err != nil {
-					return err
-				}
+			if err := a.reap(); err != nil {
+				return err
 			}
 		case s := <-signals:
 			return fmt.Errorf("the agent received signal %d (%v)", s, s)
@@ -150,6 +148,9 @@ func (a *agent) handle(f control.Frame) error {
 	case control.Resume:
 		a.conn.Excuse(false)
 		a.signal(syscall.SIGCONT)
+	case control.RollCall:
+		defer a.conn.Send(f)
+		return a.reap()
 	case control.Kill:
 		return errKilled
 	default:
@@ -167,6 +168,15 @@ func (a *agent) signal(s syscall.Signal) {
 			_ = syscall.Kill(pid, s)
 		}
 	}
+}
+
+func (a *agent) reap() error {
+	for pid, status := range proctree.Reap {
+		if err := a.exited(pid, status); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *agent) exited(pid int, status syscall.WaitStatus) error {

@@ -22,6 +22,7 @@ func (a *agent) prepare(data []byte) (err error) {
 	if a.plan, err = control.Decode[control.Plan](data); err != nil {
 		return err
 	}
+	a.conn.Allow(a.plan.Silence)
 	if err := proctree.CheckFileLimit(len(a.plan.Ranks), "ranks"); err != nil {
 		return err
 	}

@@ -8,9 +8,10 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/rankwire/rankwire/internal/jobtest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rankwire/rankwire/internal/jobtest"
 )
 
 func TestProcessesLoseAndRepeatNothingOverACutLink(t *testing.T) {
@@ -25,7 +26,7 @@ func TestProcessesLoseAndRepeatNothingOverACutLink(t *testing.T) {
 			} {
 				t.Run(fmt.Sprint(transport, "/", link, " ", how), func(t *testing.T) {
 					t.Parallel()
-					flags := []string{"--btl", transport, "--launch-agent", "ip netns exec", "-H", twoHosts(t), "-x", "RANKWIRE_KEEPALIVE=1s", "--timeout", "30"}
+					flags := []string{"--btl", transport, "--launch-agent", "ip netns exec", "-H", twoHosts(t), "-x", "RANKWIRE_KEEPALIVE=3s", "--timeout", "30"}
 					assert.Empty(t, jobtest.Run(t, flags, append([]string{"cut"}, command...)...))
 				})
 			}

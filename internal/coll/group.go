@@ -57,8 +57,7 @@ func (t *team) after(d int) int {
 }
 
 // NewGroup describes a communicator whose rank r is on host hosts[r], under any numbering
-// of hosts. Crowded says that this host's ranks outnumber its CPUs, and must be the
-// same on all of them.
+// of hosts. Crowded says that ranks outnumber CPUs, and must be the same on all ranks.
 func NewGroup(rank int, hosts []int, crowded bool, forced algo.Forced) *Group {
 	crowded = forced.Crowded.Or(crowded)
 	g := &Group{all: team{n: len(hosts), me: rank}, forced: forced}

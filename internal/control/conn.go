@@ -11,7 +11,7 @@ import (
 	"github.com/rankwire/rankwire/internal/fifo"
 )
 
-// A watched peer is lost after this many beats in a row without a frame. Counting
+// A watched peer is lost after at least this many beats in a row without a frame. Counting
 // beats, not time, forgives a pause in which this process did not run either.
 const (
 	beat        = time.Second
@@ -26,6 +26,7 @@ type Conn struct {
 	flushed chan struct{}
 	heard   atomic.Bool
 	excused atomic.Bool
+	allowed atomic.Int64 // beats
 }
 
 // NewConn returns a connection that queues frames until Transmit runs.
@@ -86,7 +87,8 @@ func (c *Conn) Receive(r *bufio.Reader, deliver func(Frame)) error {
 func (c *Conn) Watch() error {
 	ticker := time.NewTicker(beat)
 	defer ticker.Stop()
-	for missed := 0; missed < missedBeats; {
+	missed := int64(0)
+	for missed < max(c.allowed.Load(), missedBeats) {
 		select {
 		case <-c.closing:
 			return nil
@@ -97,8 +99,11 @@ func (c *Conn) Watch() error {
 			missed = 0
 		}
 	}
-	return fmt.Errorf("no answer for %v", missedBeats*beat)
+	return fmt.Errorf("no answer for %v", time.Duration(missed)*beat)
 }
+
+// Allow lets the peer be silent for d, if that is longer than usual.
+func (c *Conn) Allow(d time.Duration) { c.allowed.Store(int64(d / beat)) }
 
 // Excuse says whether the peer is expected to be silent.
 func (c *Conn) Excuse(silent bool) { c.excused.Store(silent) }

@@ -19,6 +19,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"io"
+	"time"
 )
 
 const (
@@ -34,7 +35,7 @@ const (
 	// Greeting starts an agent's first line, and Version ends it.
 	Greeting = "rankwire agent, protocol "
 	// Version changes whenever a frame does.
-	Version = "2"
+	Version = "3"
 
 	// Chunk is the most data in a frame of input, output or a file.
 	Chunk = 64 << 10
@@ -48,10 +49,11 @@ type Kind byte
 
 // Frames in both directions.
 const (
-	Ping   Kind = iota
-	PMI         // Rank, Data: one line
-	Credit      // a frame of input or output was consumed
-	Tether      // Rank, Value: the kind of a tether.Message, Data: its data. A trace counts as output
+	Ping     Kind = iota
+	PMI           // Rank, Data: one line
+	Credit        // a frame of input or output was consumed
+	Tether        // Rank, Value: the kind of a tether.Message, Data: its data. A trace counts as output
+	RollCall      // an agent sends it back, after the Exit of each rank that has ended
 )
 
 // Frames to an agent.
@@ -113,6 +115,7 @@ type Plan struct {
 	ReportBindings bool
 
 	KeepGoing bool
+	Silence   time.Duration // for Conn.Allow
 }
 
 // Program is what some ranks run.

@@ -5,19 +5,29 @@ package exposed
 const (
 	writerShift = 32
 	readers     = 1<<writerShift - 1
-	// wanted holds new readers back for a writer. It is only a hint, which a reader clears
-	// when it finds the lock free, because that writer may have given up.
+	// wanted holds new readers back for a writer. It is only a hint, because that writer may give up.
 	wanted = 1 << 63
 )
 
 // What TryLock returns, other than the rank of the writer.
 const (
 	Acquired = -1
-	Shared   = -2 // readers have the lock, or it is kept free for a writer
+	Shared   = -2 // readers have the lock
+	Reserved = -3 // it is free, but kept for a writer
+)
+
+// Mode is how a lock is asked for.
+type Mode uint8
+
+// The modes. Intrude is Read by a reader that has waited long enough for a reserved lock's writer.
+const (
+	Read Mode = iota
+	Write
+	Intrude
 )
 
 // TryLock takes the lock for a rank, or says who is in the way.
-func (p Part) TryLock(rank int, exclusive bool) int {
+func (p Part) TryLock(rank int, mode Mode) int {
 	lock := &p.header().lock
 	for {
 		word := lock.Load()
@@ -25,12 +35,14 @@ func (p Part) TryLock(rank int, exclusive bool) int {
 		switch writer := int(word &^ wanted >> writerShift); {
 		case writer != 0:
 			return writer - 1
-		case exclusive && word&readers == 0:
+		case mode == Write && word&readers == 0:
 			next = uint64(rank+1) << writerShift
-		case exclusive:
+		case mode == Write:
 			next, result = word|wanted, Shared
+		case word == wanted && mode == Intrude:
+			next = 1
 		case word == wanted:
-			next, result = 0, Shared
+			return Reserved
 		case word&wanted != 0:
 			return Shared
 		}
@@ -41,8 +53,8 @@ func (p Part) TryLock(rank int, exclusive bool) int {
 }
 
 // Unlock gives up a lock that the caller holds.
-func (p Part) Unlock(exclusive bool) {
-	if lock := &p.header().lock; exclusive {
+func (p Part) Unlock(mode Mode) {
+	if lock := &p.header().lock; mode == Write {
 		lock.Store(0)
 	} else {
 		lock.Add(^uint64(0))

@@ -36,10 +36,16 @@ func FindExecutable(name, path, dir string) (string, error) {
 
 // Within returns where name leads from dir.
 func Within(dir, name string) string {
-	if filepath.IsAbs(name) {
-		return name
+	if dir != "" && !filepath.IsAbs(name) {
+		name = dir + "/" + name
 	}
-	return filepath.Join(dir, name)
+	// Behind a symbolic link, ".." is not the folder that the text suggests.
+	if i := strings.LastIndex(name+"/", "/../"); i >= 0 {
+		if parent, err := filepath.EvalSymlinks(name[:i+3]); err == nil {
+			return filepath.Join(parent, name[i+3:])
+		}
+	}
+	return filepath.Clean(name)
 }
 
 // ExitCode returns a shell's code for a program that could not be run.

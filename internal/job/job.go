@@ -34,6 +34,7 @@ type Spec struct {
 	Stdin       int
 	TagOutput   bool
 	Timeout     time.Duration
+	Silence     time.Duration // how long a host may be silent, if longer than usual
 	DryRun      bool
 	KeepGoing   bool
 	Trace       string // a file on this host

@@ -23,8 +23,7 @@ const (
 
 // Meeting is the outcome of a contact that both sides have agreed to.
 type Meeting struct {
-	Theirs Hello
-	ID     uint64 // random, and the same on both sides
+	ID uint64 // random, and the same on both sides
 	// Confirmed, beside an error, says that the listener may count on the meeting all the same.
 	Confirmed bool
 }
@@ -87,7 +86,7 @@ func call(conn net.Conn, secret string, ours Hello, prepare func(Hello) error) (
 	if _, err = conn.Write(s.record(kindConfirm, nil)); err == nil {
 		_, _, err = s.read(conn, kindSeal)
 	}
-	return Meeting{Theirs: hello, ID: s.id(), Confirmed: true}, err
+	return Meeting{ID: s.id(), Confirmed: true}, err
 }
 
 // explain replaces the errors of a closed connection by the reason for which it was closed.

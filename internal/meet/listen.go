@@ -35,6 +35,7 @@ type caller struct {
 	conn net.Conn
 	signer
 	hello Hello
+	gone  chan struct{} // closed when the read that watches the connection has ended
 }
 
 // Listen opens a TCP port.
@@ -80,7 +81,7 @@ func (l *Listener) serve() {
 	}
 }
 
-// hold keeps a caller until Accept takes it.
+// hold keeps a caller until Accept takes it, or it hangs up.
 func (l *Listener) hold(conn net.Conn) {
 	defer context.AfterFunc(l.open, func() { conn.Close() })()
 	c, err := l.examine(conn)
@@ -88,9 +89,14 @@ func (l *Listener) hold(conn net.Conn) {
 	l.strangers = slices.DeleteFunc(l.strangers, func(other net.Conn) bool { return other == conn })
 	l.mu.Unlock()
 	if err == nil {
+		// A caller sends nothing before the verdict.
+		c.gone = make(chan struct{})
+		_ = conn.SetDeadline(time.Time{})
+		l.working.Go(func() { _, _ = conn.Read(make([]byte, 1)); close(c.gone) })
 		select {
 		case l.proven <- c:
 			return
+		case <-c.gone:
 		case <-l.open.Done():
 		}
 	}
@@ -126,7 +132,7 @@ func (l *Listener) Accept(ctx context.Context, ours Hello, admit func(from strin
 		select {
 		case c := <-l.proven:
 			if c.decide(ctx, ours, admit) {
-				return Meeting{Theirs: c.hello, ID: c.id(), Confirmed: true}, nil
+				return Meeting{ID: c.id(), Confirmed: true}, nil
 			}
 		case <-l.open.Done():
 			return Meeting{}, net.ErrClosed
@@ -139,6 +145,8 @@ func (l *Listener) Accept(ctx context.Context, ours Hello, admit func(from strin
 // decide reports whether both sides have agreed.
 func (c caller) decide(ctx context.Context, ours Hello, admit func(string, Hello) error) bool {
 	defer c.conn.Close()
+	_ = c.conn.SetReadDeadline(time.Now())
+	<-c.gone
 	verdict, body := kindAccepted, ours.encode()
 	if err := admit(c.conn.RemoteAddr().String(), c.hello); err != nil {
 		reason := err.Error()

@@ -39,10 +39,12 @@ func serving(t *testing.T, admit func(Hello) error) (*Listener, <-chan Meeting) 
 func expectMeeting(t *testing.T, l *Listener, meetings <-chan Meeting) uint64 {
 	t.Helper()
 	note := strings.Repeat("n", MaxText)
-	m, err := Dial(t.Context(), l.Addr(), secret, hello(note), agree)
+	m, err := Dial(t.Context(), l.Addr(), secret, hello(note), func(theirs Hello) error {
+		assert.Equal(t, hello("listener"), theirs)
+		return nil
+	})
 	require.NoError(t, err)
-	assert.Equal(t, hello("listener"), m.Theirs)
-	assert.Equal(t, Meeting{Theirs: hello(note), ID: m.ID, Confirmed: true}, <-meetings)
+	assert.Equal(t, Meeting{ID: m.ID, Confirmed: true}, <-meetings)
 	return m.ID
 }
 
@@ -70,6 +72,26 @@ func TestCallerThatGivesUpIsPassedOver(t *testing.T) {
 	_, err := Dial(t.Context(), l.Addr(), secret, hello("fickle"), func(Hello) error { return io.ErrNoProgress })
 	assert.ErrorIs(t, err, io.ErrNoProgress)
 	expectMeeting(t, l, meetings)
+}
+
+func TestCallerThatHangsUpIsNotHeldForAccept(t *testing.T) {
+	l, err := Listen("127.0.0.1:0", secret)
+	require.NoError(t, err)
+	defer l.Close()
+	ours, theirs := net.Pipe()
+	go func() {
+		_, _ = call(hangsUpAfterWriting{theirs}, secret, hello(""), agree)
+	}()
+	l.hold(ours)
+	_, err = ours.Write([]byte{0})
+	assert.ErrorIs(t, err, io.ErrClosedPipe)
+}
+
+type hangsUpAfterWriting struct{ net.Conn }
+
+func (c hangsUpAfterWriting) Write(b []byte) (int, error) {
+	defer c.Close()
+	return c.Conn.Write(b)
 }
 
 func TestDiallerLearnsThatTheListenerGaveUpAfterItsVerdict(t *testing.T) {

@@ -20,18 +20,24 @@ type Trace struct {
 	epoch  int64       // the time that is written as 0
 	tracks map[int]int // how many of a rank's have been named
 	events int
+	begun  bool
 }
 
-// CreateTrace starts a trace for len(hosts) ranks. Times count from epoch, since a
-// reader's float64 would lose the nanoseconds of a date.
-func CreateTrace(path string, hosts []string, epoch time.Time) (*Trace, error) {
-	file, err := os.Create(path)
+// OpenTrace prepares a trace for len(hosts) ranks, and leaves what the file holds until
+// Begin. Times count from epoch, since a reader's float64 would lose the nanoseconds of a date.
+func OpenTrace(path string, hosts []string, epoch time.Time) (*Trace, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the trace: %w", err)
 	}
-	t := &Trace{file: file, w: bufio.NewWriterSize(file, 64<<10), hosts: hosts, epoch: epoch.UnixNano(), tracks: map[int]int{}}
+	return &Trace{file: file, w: bufio.NewWriterSize(file, 64<<10), hosts: hosts, epoch: epoch.UnixNano(), tracks: map[int]int{}}, nil
+}
+
+// Begin empties the file, before any rank runs.
+func (t *Trace) Begin() {
+	t.begun = true
+	_ = t.file.Truncate(0) // a pipe or a device refuses, and has nothing to empty
 	_ = t.w.WriteByte('[') // close reports errors
-	return t, nil
 }
 
 func (t *Trace) add(rank int, timeline tether.Timeline) {
@@ -110,7 +116,9 @@ func appendString(b []byte, s string) []byte {
 }
 
 func (t *Trace) close() error {
-	_, _ = t.w.WriteString("\n]\n")
+	if t.begun {
+		_, _ = t.w.WriteString("\n]\n")
+	}
 	if err := cmp.Or(t.w.Flush(), t.file.Close()); err != nil {
 		return fmt.Errorf("the trace is incomplete: %w", err)
 	}

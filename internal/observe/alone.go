@@ -23,9 +23,10 @@ func (o *Observer) standAlone(rank, size int) (err error) {
 			path += "." + strconv.Itoa(rank)
 		}
 		// The ranks' files line up, unless they were started on either side of midnight.
-		if cfg.Trace, err = monitor.CreateTrace(path, make([]string, size), time.Now().Truncate(24*time.Hour)); err != nil {
+		if cfg.Trace, err = monitor.OpenTrace(path, make([]string, size), time.Now().Truncate(24*time.Hour)); err != nil {
 			return err
 		}
+		cfg.Trace.Begin()
 	}
 	m := monitor.New(cfg)
 	o.alone = true

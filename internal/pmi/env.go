@@ -43,7 +43,7 @@ func FromEnv() (*Client, error) {
 	socket, launcher, err := inherit(fd)
 	if err != nil {
 		return nil, fmt.Errorf("PMI_FD=%d is not the launcher's socket (%w): a program between the launcher "+
-			"and this one must leave that descriptor open; to run alone, unset PMI_FD and PMI_SIZE", fd, err)
+			"and this one must leave that descriptor open; to run alone, unset PMI_FD, PMI_SIZE and OMPI_COMM_WORLD_SIZE", fd, err)
 	}
 	if err := errors.Join(os.Unsetenv("PMI_FD"), os.Setenv(claimedBy, self)); err != nil {
 		return nil, err

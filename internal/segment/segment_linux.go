@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/rankwire/rankwire/btl"
 	"golang.org/x/sys/unix"
+
+	"github.com/rankwire/rankwire/btl"
 )
 
 // New returns size bytes of zeros, which start on a page.
@@ -37,8 +38,11 @@ func New(size int) (btl.Segment, Ref, error) {
 func Release(s btl.Segment) error {
 	return errors.Join(
 		unix.Fallocate(s.FD, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, int64(len(s.Data)+os.Getpagesize())),
-		unix.Munmap(s.Data), unix.Close(s.FD))
+		Leave(s))
 }
+
+// Leave is Release for a segment that others may still use: the pages go with the last of them.
+func Leave(s btl.Segment) error { return errors.Join(unix.Munmap(s.Data), unix.Close(s.FD)) }
 
 // Attach maps a segment of a process on this host.
 func Attach(ref Ref) ([]byte, error) {

@@ -17,6 +17,9 @@ func New(size int) (btl.Segment, Ref, error) {
 // Release leaves the memory to the collector.
 func Release(btl.Segment) error { return nil }
 
+// Leave is Release.
+func Leave(btl.Segment) error { return nil }
+
 // Attach needs Linux.
 func Attach(Ref) ([]byte, error) { return nil, errors.ErrUnsupported }
 

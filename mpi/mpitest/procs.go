@@ -3,6 +3,7 @@ package mpitest
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"os"
 	"os/exec"
@@ -25,8 +26,8 @@ const rankOf = "MPITEST_RANK_OF"
 // job does. It needs Linux.
 //
 // Each rank is the test binary, which runs t again up to this call, and then f. So t
-// must get here under the same name each time, and f shares no memory with it. The
-// first rank to fail ends the job, and its output is shown.
+// must get here under the same name each time, and f shares no memory with it. Ranks
+// inherit the environment, but not flags that the test defines. The first rank to fail ends the job, and its output is shown.
 func RunProcs(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm)) {
 	t.Helper()
 	Options{}.RunProcs(t, n, f)
@@ -99,7 +100,11 @@ func (j *job) runProcess(ctx context.Context, rank int) ([]byte, error) {
 	}
 	j.sockets[rank] = &pmi.Socket{File: served}
 	j.report(j.Serve(rank, j.sockets[rank]))
-	if err = cmd.Wait(); err == nil {
+	switch err = cmd.Wait(); {
+	case err != nil:
+	case !j.Joined(rank) && !j.Finalized(rank):
+		err = errors.New("it never reached RunProcs: the test must get there under the same name, and without flags of its own")
+	default:
 		j.report(j.Exited(rank))
 	}
 	return output.Bytes(), err

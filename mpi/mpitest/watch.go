@@ -56,9 +56,10 @@ func (j *job) startMonitor() {
 	}
 	if path := j.settings.Trace; path != "" {
 		var err error
-		if cfg.Trace, err = monitor.CreateTrace(path, make([]string, j.size), time.Now()); err != nil {
+		if cfg.Trace, err = monitor.OpenTrace(path, make([]string, j.size), time.Now()); err != nil {
 			j.t.Fatal("mpitest:", err)
 		}
+		cfg.Trace.Begin()
 	}
 	j.monitor = monitor.New(cfg)
 }

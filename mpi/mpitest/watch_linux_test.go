@@ -3,6 +3,7 @@ package mpitest_test
 import (
 	"os"
 	"os/exec"
+	"strconv"
 	"testing"
 	"time"
 
@@ -22,6 +23,14 @@ func TestMain(m *testing.M) {
 // doomed is set in a copy of the test binary, which runs the ranks and is meant to fail.
 const doomed = "MPITEST_DOOMED"
 
+func runDoomed(t *testing.T) string {
+	cmd := exec.Command(os.Args[0], "-test.run="+t.Name(), "-test.timeout=1m")
+	cmd.Env = append(os.Environ(), doomed+"=1")
+	output, _ := cmd.CombinedOutput()
+	require.Equal(t, 1, cmd.ProcessState.ExitCode(), "%s", output)
+	return string(output)
+}
+
 // failsWith requires the test to fail with these reports, on goroutines and on processes.
 func failsWith(t *testing.T, options mpitest.Options, ranks func(*testing.T, *mpi.Comm), reports ...string) {
 	t.Parallel()
@@ -31,12 +40,9 @@ func failsWith(t *testing.T, options mpitest.Options, ranks func(*testing.T, *mp
 				run(t, 2, ranks)
 				return
 			}
-			cmd := exec.Command(os.Args[0], "-test.run="+t.Name(), "-test.timeout=1m")
-			cmd.Env = append(os.Environ(), doomed+"=1")
-			output, _ := cmd.CombinedOutput()
-			require.Equal(t, 1, cmd.ProcessState.ExitCode(), "%s", output)
+			output := runDoomed(t)
 			for _, report := range reports {
-				assert.Regexp(t, report, string(output))
+				assert.Regexp(t, report, output)
 			}
 		})
 	}
@@ -90,4 +96,12 @@ func TestCheckPassesEveryCorrectUseOfARequest(t *testing.T) {
 			require.NoError(t, mpi.WaitAll(world.Ibarrier()))
 		}
 	})
+}
+
+func TestProcessesThatNeverReachRunProcsFailTheTest(t *testing.T) {
+	if os.Getenv(doomed) != "" {
+		t.Run(strconv.Itoa(os.Getpid()), func(t *testing.T) { mpitest.RunProcs(t, 2, func(*testing.T, *mpi.Comm) {}) })
+		return
+	}
+	assert.Contains(t, runDoomed(t), "never reached RunProcs")
 }

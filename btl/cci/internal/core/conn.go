@@ -252,6 +252,8 @@ func (c *Conn) tick(now time.Duration) {
 		c.keepalive(now)
 	case now < c.deadline:
 		c.ep.clock.Schedule(c.deadline)
+	case c.handshake != nil && now > c.deadline+stoppedAfter:
+		c.setDeadline(stoppedAfter) // the peer may have been waiting for us
 	default:
 		c.release(fmt.Errorf("%w within %v", ErrSilent, c.ep.dialTime()))
 	}

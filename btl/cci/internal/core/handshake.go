@@ -22,9 +22,11 @@ const (
 	// MaxStrangers bounds the incoming links that are not accepted yet. One more
 	// drops the oldest, whose dialler, if it is a real one, tries again.
 	MaxStrangers = 256
-	// maxDialTime and maxGreetTime bound the dialler's and the listener's wait.
-	maxDialTime  = 30 * time.Second
-	maxGreetTime = 10 * time.Second
+	// usualDialTime and maxGreetTime bound the dialler's and the listener's wait.
+	usualDialTime = 30 * time.Second
+	maxGreetTime  = 10 * time.Second
+	// A timer that is this late shows that the process was stopped.
+	stoppedAfter = time.Second
 )
 
 // RejectedError is the peer's decision not to connect.
@@ -37,7 +39,10 @@ type handshake struct {
 	secret, payload []byte     // the dialler's
 }
 
-func (e *Endpoint) dialTime() time.Duration { return min(e.cfg.Keepalive, maxDialTime) }
+// dialTime grows with a long keepalive, which is set for peers that stop in a debugger.
+func (e *Endpoint) dialTime() time.Duration {
+	return max(min(e.cfg.Keepalive, usualDialTime), e.cfg.Keepalive/4)
+}
 
 func (e *Endpoint) terms(payload []byte) wire.Terms {
 	return wire.Terms{MaxSend: e.cfg.MaxSend, Keepalive: e.cfg.Keepalive, Payload: payload}

@@ -77,6 +77,26 @@ func TestMessagesOfMixedSizesKeepTheirOrder(t *testing.T) {
 	}))
 }
 
+// A receive that polls for a small message must not pass over one that came another way.
+func TestSmallMessageNeverOvertakesOneThatIsTooLong(t *testing.T) {
+	mpitest.Run(t, 2, func(t *testing.T, c *mpi.Comm) {
+		out, in := make([]byte, large), make([]byte, 8)
+		for round := range 300 {
+			size := []int{100, 16 << 10, large}[round%3]
+			require.NoError(t, c.Barrier())
+			if c.Rank() == 0 {
+				require.NoError(t, mpi.WaitAll(mpi.Isend(c, out[:size], 1, 0), mpi.Isend(c, out[:1], 1, 0)))
+				continue
+			}
+			_, err := mpi.Recv(c, in, 0, 0)
+			require.ErrorIs(t, err, mpi.ErrTruncate)
+			status, err := mpi.Recv(c, in, 0, 0)
+			require.NoError(t, err)
+			require.Equal(t, 1, status.Count)
+		}
+	})
+}
+
 func TestShortBufferIsNotOverrunAndBothSidesGoOn(t *testing.T) {
 	for _, n := range []int{10, large} {
 		pair(t, func(t *testing.T, c *mpi.Comm) {

@@ -8,7 +8,7 @@
 //	Comm.Send        send.go        one frame, or a place in the peer's queue
 //	peer.flush       peer.go        writes queued frames when the lane has room
 //	lane.Frame       lane.go        on the other rank: restores order, decodes
-//	Engine.arrive    recv.go        finds the receive, or keeps the message
+//	peer.arrive      recv.go        finds the receive, or keeps the message
 //	Engine.accept    rendezvous.go  for a large message: moves the data
 //
 // The engine is a state machine under one lock, which all unexported methods expect

@@ -11,7 +11,7 @@ import (
 func TestCopyDoesWhatTheBuiltInDoes(t *testing.T) {
 	const far = 2*maxCall + 3*line
 	original := make([]byte, 2*far+line)
-	rand.NewChaCha8([32]byte{}).Read(original)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(original)
 	for _, n := range []int{0, 1, line - 1, line, line + 1, maxCall, 2*maxCall + line + 5} {
 		// All but the first two overlap, unless they are short.
 		for _, at := range [][2]int{{0, far}, {far + 3, 1}, {0, 0}, {1, 0}, {0, 1}, {line, 0}} {

@@ -54,3 +54,11 @@ func TestSilenceMeansLossUnlessExcused(t *testing.T) {
 		assert.Equal(t, 2*time.Minute+missedBeats*beat, time.Since(start))
 	})
 }
+
+func TestSilenceMayBeAllowedForLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := NewConn()
+		c.Allow(time.Hour)
+		assert.EqualError(t, c.Watch(), "no answer for 1h0m0s")
+	})
+}

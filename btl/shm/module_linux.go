@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/hugepage"
 	"golang.org/x/sys/unix"
 )
 
@@ -40,7 +41,7 @@ type module struct {
 	hot     []*endpoint
 	blocked []*endpoint // owed a Writable
 	copies  copyQueue
-	huge    hugePages
+	huge    hugepage.Mover
 	polls   uint32
 	armed   bool
 
@@ -78,7 +79,9 @@ func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*socket]bool{},
 	}
 	m.kept.Store(new([]lasting))
-	m.huge.allowed = !opt.NoRDMA && hugePagesAllowed()
+	if !opt.NoRDMA {
+		m.huge.Enable()
+	}
 	rand.Read(m.address.Instance[:])
 	if err := m.open(); err != nil {
 		m.release()
@@ -275,6 +278,7 @@ func (m *module) Close() error {
 	m.listener.Close()
 	_ = m.doorbell.SetReadDeadline(time.Now()) // handshakes may still be passing the descriptor on
 	m.workers.Wait()
+	m.huge.Close()
 
 	for _, e := range m.takeEvents() {
 		if e.ep != nil && e.err == nil {

@@ -33,9 +33,7 @@ func (m *module) Register(buf, key []byte) (btl.Region, []byte, error) {
 			return 0, l.appendTo(key), nil
 		}
 	}
-	if start, end := m.huge.count(buf); start < end {
-		m.workers.Go(func() { m.collapse(start, end) })
-	}
+	m.huge.Note(buf)
 	return 0, key, nil
 }
 

@@ -119,9 +119,13 @@ func (l *lane) send() {
 }
 
 // signal sends a record that is not a frame, whatever the window.
-func (l *lane) signal(record uint16) {
+func (l *lane) signal(record uint16, words ...uint64) {
 	l.send()
 	l.startRecord(record)
+	for _, word := range words {
+		le.PutUint64(l.out[l.filled:], word)
+		l.filled += 8
+	}
 	l.send()
 }
 

@@ -41,6 +41,9 @@ func (m *module) linkTo(a address) (*link, error) {
 		return nil, err
 	}
 	m.links[a.instance] = k
+	if k.local && !m.pins { // a device's pages cannot move
+		m.huge.Enable()
+	}
 	m.watcher.ring()
 	return k, nil
 }
@@ -124,6 +127,7 @@ type pending struct {
 	lane    *lane       // nil for a greeting
 	buffer  *ucp.Buffer // when sending
 	op      btl.Op      // when transferring
+	into    []byte      // of a pull that has yet to be answered
 }
 
 // track returns the id to give UCX.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/internal/hugepage"
 )
 
 const (
@@ -34,6 +35,7 @@ type memory struct {
 	pins      bool // registering faults every page in
 	open      map[ucp.Region]struct{}
 	scratch   []byte
+	huge      hugepage.Mover
 
 	keeping sync.RWMutex // read-held by each Keep, for unmapAll to wait on
 	closed  bool
@@ -60,6 +62,7 @@ func (m *memory) Register(buf, key []byte) (btl.Region, []byte, error) {
 	if whole, ok := m.appendKept(head, buf); ok && len(whole)-len(key) <= btl.MaxKey {
 		return 0, whole, nil
 	}
+	m.huge.Note(buf)
 	region, ucxKey, err := m.mapper.Map(buf, m.scratch[:0], maxUCXKey)
 	if err != nil {
 		return 0, key, registrationError(len(buf), err)
@@ -179,6 +182,7 @@ func (m *memory) Forget(s btl.Segment) {
 }
 
 func (m *memory) unmapAll() {
+	m.huge.Close()
 	m.keeping.Lock()
 	defer m.keeping.Unlock()
 	m.mu.Lock()

@@ -33,6 +33,7 @@ type module struct {
 	address address
 	sink    btl.Sink
 	closing bool
+	pulls   bool // see pull.go
 	polls   uint64
 
 	links    map[uint64]*link // by the peer's instance
@@ -62,7 +63,7 @@ func open(cfg btl.Config, opt Options, t traits) (*module, error) {
 		return nil, err
 	}
 	m := &module{
-		traits: t, cfg: cfg, worker: worker, memory: newMemory(worker, t.device),
+		traits: t, cfg: cfg, worker: worker, memory: newMemory(worker, t.device), pulls: worker.EmulatesLocalRDMA(),
 		address: address{host: t.host, instance: rand.Uint64(), worker: worker.Address()},
 		links:   map[uint64]*link{}, lanes: map[uint32]*lane{}, byName: map[btl.Name]*lane{},
 		pending: map[uint64]pending{}, deferred: fifo.New[func()](),
@@ -131,6 +132,8 @@ func (m *module) progress() bool {
 			m.arrive(e.Data)
 		case ucp.Done:
 			m.done(e.ID, e.Err)
+		case ucp.Offer:
+			m.offered(&e)
 		case ucp.Broken:
 			m.broken(ucp.Endpoint(e.ID), e.Err)
 		}

@@ -33,6 +33,11 @@ func (l *lane) transfer(way ucp.Direction, local, key []byte, offset int, op btl
 		return fmt.Errorf("ucx: %d bytes at %d of %d: %w", len(local), offset, length, btl.ErrBounds)
 	}
 	m.pieces = pieces
+	l.transfers++
+	if way == ucp.Get && m.pulls && l.link.local && len(local) >= minPull {
+		l.pull(local, start+uint64(offset), op)
+		return nil
+	}
 
 	id, parts := m.lastID+1, 0
 	at, end := start+uint64(offset), start
@@ -47,7 +52,6 @@ func (l *lane) transfer(way ucp.Direction, local, key []byte, offset int, op btl
 		m.worker.Flush(l.link.ep, id)
 		parts++
 	}
-	l.transfers++
 	m.track(pending{purpose: transferring, parts: parts, link: l.link, lane: l, op: op})
 	return nil
 }

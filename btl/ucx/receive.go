@@ -67,6 +67,9 @@ func (l *lane) deliver(records []byte) {
 				l.handler.Frame(records[:n:n])
 			}
 			records = records[n:]
+		case n == recordPull && len(records) >= pullSize:
+			l.link.offer(le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:]))
+			records = records[pullSize:]
 		case n == recordBye:
 			l.gotBye = true
 			l.leave(errPeerClosed)

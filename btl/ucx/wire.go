@@ -19,6 +19,7 @@ import (
 //	address   version:1 host:8 instance:8, the UCX address, checksum:4
 //	packet    lane:4 sequence:4, records. The lane is the receiver's, and is not 0
 //	record    length:2, a frame. Two lengths that no frame has stand for bye and its answer
+//	pull      a third such length, then name:8 address:8 size:8
 //	greeting  0:4 version:1, the rest of greetingHead, the sender's address, proof:32
 //	key       start:8, pieces
 //	piece     length:8 size:2, a UCX key of that size
@@ -37,6 +38,8 @@ const (
 
 	recordBye   = 0xffff
 	recordHeard = 0xfffe
+	recordPull  = 0xfffd
+	pullSize    = 24
 )
 
 var (

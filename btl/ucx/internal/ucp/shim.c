@@ -17,7 +17,7 @@
     X(ucp_ep_create) X(ucp_ep_flush_nbx) X(ucp_ep_close_nbx) X(ucp_request_free)                        \
     X(ucp_am_send_nbx) X(ucp_am_data_release) X(ucp_get_nbx) X(ucp_put_nbx)                             \
     X(ucp_mem_map) X(ucp_mem_unmap) X(ucp_rkey_pack) X(ucp_rkey_buffer_release)                         \
-    X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy) X(ucp_worker_flush_nbx)
+    X(ucp_ep_rkey_unpack) X(ucp_rkey_destroy) X(ucp_worker_flush_nbx) X(ucp_am_recv_data_nbx)
 
 enum {
     OLDEST_MINOR = 13,
@@ -42,6 +42,7 @@ struct rw_worker {
     ucp_address_t *address;
     size_t address_size;
     int event_fd;
+    unsigned minor;
     // Go reads one queue while the calls that it makes meanwhile fill the other.
     struct queue filling, reading;
 };
@@ -93,10 +94,20 @@ static void empty(rw_worker *w, struct queue *q) {
     q->size = 0;
 }
 
+static ucs_status_t on_offer(rw_worker *w, const void *header, size_t header_size, void *offer, size_t size) {
+    rw_event event = {.kind = RW_OFFER, .length = size, .lent = offer};
+    if (header_size != sizeof event.id || size > UINT32_MAX) return UCS_OK; // not one of ours
+    memcpy(&event.id, header, sizeof event.id);
+    push(w, event);
+    w->filling.lent++;
+    return UCS_INPROGRESS;
+}
+
 static ucs_status_t on_message(void *arg, const void *header, size_t header_size, void *data, size_t size,
                                const ucp_am_recv_param_t *param) {
     rw_worker *w = arg;
-    if (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV || size > UINT16_MAX) return UCS_OK; // not one of ours
+    if (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) return on_offer(w, header, header_size, data, size);
+    if (size > UINT16_MAX) return UCS_OK; // not one of ours
     if (size >= LEND_FROM && param->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA) {
         push(w, (rw_event){.kind = RW_MESSAGE, .length = size, .lent = data});
         w->filling.lent++;
@@ -117,6 +128,8 @@ static void on_done(void *request, ucs_status_t status, void *arg) {
     w->ucp_request_free(request);
 }
 
+static void on_fetched(void *request, ucs_status_t status, size_t size, void *arg) { on_done(request, status, arg); }
+
 static void on_broken(void *arg, ucp_ep_h ep, ucs_status_t status) {
     push(arg, (rw_event){.kind = RW_BROKEN, .id = (uintptr_t)ep, .status = status});
 }
@@ -127,9 +140,9 @@ rw_worker *rw_load(const char *library, char *why, size_t why_size) {
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
 #define FOUND(name) &&(w->name = dlsym(handle, #name))
     if (handle FUNCTIONS(FOUND)) {
-        unsigned major, minor, release;
-        w->ucp_get_version(&major, &minor, &release);
-        if (major == 1 && minor >= OLDEST_MINOR) return w;
+        unsigned major, release;
+        w->ucp_get_version(&major, &w->minor, &release);
+        if (major == 1 && w->minor >= OLDEST_MINOR) return w;
         snprintf(why, why_size, "%s is UCX %s", library, w->ucp_get_version_string());
     } else {
         snprintf(why, why_size, "%s", dlerror());
@@ -139,6 +152,7 @@ rw_worker *rw_load(const char *library, char *why, size_t why_size) {
 }
 
 const char *rw_version(rw_worker *w) { return w->ucp_get_version_string(); }
+unsigned rw_minor(rw_worker *w) { return w->minor; }
 const char *rw_status_text(rw_worker *w, int status) { return w->ucs_status_string(status); }
 
 int rw_start(rw_worker *w) {
@@ -269,6 +283,22 @@ void rw_transfer(rw_worker *w, uintptr_t ep, int put, uintptr_t local, size_t si
           put ? w->ucp_put_nbx((ucp_ep_h)ep, (void *)local, size, remote, op.key, &param)
               : w->ucp_get_nbx((ucp_ep_h)ep, (void *)local, size, remote, op.key, &param),
           op);
+}
+
+void rw_offer(rw_worker *w, uintptr_t ep, uintptr_t header, uintptr_t data, size_t size, uint64_t id) {
+    ucp_request_param_t param =
+        request(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCP_AM_SEND_FLAG_RNDV);
+    track(w, w->ucp_am_send_nbx((ucp_ep_h)ep, MESSAGE_ID, (void *)header, sizeof id, (void *)data, size, &param),
+          (struct pending){.id = id});
+}
+
+void rw_fetch(rw_worker *w, rw_event *offer, uintptr_t local) {
+    ucp_request_param_t param = request(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE, 0);
+    param.cb.recv_am = on_fetched;
+    track(w, w->ucp_am_recv_data_nbx(w->worker, offer->lent, (void *)local, offer->length, &param),
+          (struct pending){.id = offer->id});
+    offer->lent = NULL;
+    w->reading.lent--;
 }
 
 int rw_flush(rw_worker *w, uintptr_t ep, uint64_t id) {

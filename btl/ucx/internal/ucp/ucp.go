@@ -17,6 +17,7 @@ package ucp
 import "C"
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 	"unsafe"
@@ -54,6 +55,7 @@ const (
 	Message Kind = C.RW_MESSAGE // Data has arrived
 	Done    Kind = C.RW_DONE    // the operation ID has ended
 	Broken  Kind = C.RW_BROKEN  // the endpoint ID has failed
+	Offer   Kind = C.RW_OFFER   // a peer offers the data named ID, for Fetch, until the next Poll
 )
 
 // Event is something that happened in Poll. Data is valid until the next Poll.
@@ -62,6 +64,7 @@ type Event struct {
 	ID   uint64
 	Data []byte
 	Err  error
+	c    *C.rw_event
 }
 
 func (w *Worker) handle() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(w.c))) }
@@ -121,7 +124,9 @@ func (w *Worker) Next(e *Event) bool {
 	}
 	c, rest := (*C.rw_event)(unsafe.Pointer(&w.batch[0])), w.batch[C.sizeof_rw_event:]
 	e.Kind, e.ID, e.Err, e.Data = Kind(c.kind), uint64(c.id), w.check(c.status), rest[:c.copied]
-	if c.lent != nil {
+	if e.Kind == Offer {
+		e.c = c
+	} else if c.lent != nil {
 		e.Data = unsafe.Slice((*byte)(c.lent), c.length)
 	}
 	w.batch = rest[(c.copied+7)&^7:]
@@ -169,6 +174,24 @@ const (
 func (w *Worker) Transfer(ep Endpoint, way Direction, local []byte, in Region, remote uint64, key []byte, id uint64) {
 	C.rw_transfer(w.c, C.uintptr_t(ep), C.int(way), C.uintptr_t(AddressOf(local)), C.size_t(len(local)),
 		C.uintptr_t(in), C.uint64_t(remote), chars(key), C.uint64_t(id))
+}
+
+// EmulatesLocalRDMA reports whether Transfer copies twice within a host, where Offer and Fetch copy once.
+func (w *Worker) EmulatesLocalRDMA() bool { return C.rw_minor(w.c) < 16 }
+
+// Offer lets the peer Fetch size bytes at an address, under a name. UCX has scratch until a Done with id.
+func (w *Worker) Offer(ep Endpoint, scratch *Buffer, name, address, size, id uint64) {
+	binary.NativeEndian.PutUint64(scratch[:], name)
+	C.rw_offer(w.c, C.uintptr_t(ep), C.uintptr_t(AddressOf(scratch[:])), C.uintptr_t(address), C.size_t(size), C.uint64_t(id))
+}
+
+// Fetch reports whether an offer is as long as local. It then fills that, and ends in a Done with the offer's ID.
+func (w *Worker) Fetch(offer *Event, local []byte) bool {
+	if int(offer.c.length) != len(local) {
+		return false
+	}
+	C.rw_fetch(w.c, offer.c, C.uintptr_t(AddressOf(local)))
+	return true
 }
 
 // Flush ends in a Done with id, once all earlier operations have reached the peer.

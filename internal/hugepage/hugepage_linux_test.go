@@ -1,4 +1,4 @@
-package shm
+package hugepage
 
 import (
 	"bytes"
@@ -16,7 +16,7 @@ func straddling() []byte {
 }
 
 func TestOnlyABufferThatIsCarriedOftenMovesToHugePages(t *testing.T) {
-	buf, h := straddling(), hugePages{allowed: true}
+	buf, h := straddling(), &Mover{allowed: true}
 	var moves []int
 	for i := range 4*(firstCollapse+nextCollapse) + 1 {
 		if start, end := h.count(buf); start < end {
@@ -28,7 +28,7 @@ func TestOnlyABufferThatIsCarriedOftenMovesToHugePages(t *testing.T) {
 	}
 	assert.Equal(t, []int{4 * firstCollapse, 4 * (firstCollapse + nextCollapse)}, moves)
 
-	h = hugePages{allowed: false}
+	h = new(Mover)
 	for range 8 * firstCollapse {
 		start, end := h.count(buf)
 		require.Equal(t, start, end)

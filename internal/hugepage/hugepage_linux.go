@@ -1,19 +1,16 @@
-package shm
+package hugepage
 
 import (
 	"bytes"
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
-
-// The kernel looks up and pins each page that it copies between processes, which with
-// small pages takes as long as the copy. So once a buffer has lost about as much time
-// as the move costs, the kernel is asked to move it to huge pages. Its address and its
-// contents stay the same.
 
 const (
 	hugePage = 2 << 20
@@ -25,10 +22,12 @@ const (
 	collapseTries = 16
 )
 
-type hugePages struct {
-	allowed bool
-	busy    atomic.Bool
-	buffers [64]traffic // by their first huge page
+// Mover takes one call at a time. The zero Mover moves nothing.
+type Mover struct {
+	allowed      bool
+	busy, closed atomic.Bool
+	working      sync.WaitGroup
+	buffers      [64]traffic // by their first huge page
 }
 
 type traffic struct {
@@ -36,14 +35,29 @@ type traffic struct {
 	carried int64
 }
 
-// hugePagesAllowed looks for the administrator's "never", which MADV_COLLAPSE would ignore.
-func hugePagesAllowed() bool {
+// Enable has no effect under the administrator's "never", which MADV_COLLAPSE would ignore.
+func (h *Mover) Enable() {
 	setting, err := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
-	return err == nil && !bytes.Contains(setting, []byte("[never]")) && os.Getpagesize() == 4096
+	h.allowed = err == nil && !bytes.Contains(setting, []byte("[never]")) && os.Getpagesize() == 4096
 }
 
-// count notes a transfer of buf. If a move is due, it returns the range, which is otherwise empty.
-func (h *hugePages) count(buf []byte) (start, end uint64) {
+// Note counts a transfer of buf, and may start to move it.
+func (h *Mover) Note(buf []byte) {
+	if start, end := h.count(buf); start < end {
+		h.working.Go(func() { h.collapse(start, end) })
+	}
+}
+
+// Close ends the move that is under way.
+func (h *Mover) Close() {
+	h.closed.Store(true)
+	h.working.Wait()
+}
+
+func addressOf(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+// count returns the range that is due to move, which is mostly empty.
+func (h *Mover) count(buf []byte) (start, end uint64) {
 	start, end = addressOf(buf)&^(hugePage-1), (addressOf(buf)+uint64(len(buf))+hugePage-1)&^(hugePage-1)
 	t := &h.buffers[start/hugePage%uint64(len(h.buffers))]
 	if t.start != start {
@@ -58,9 +72,9 @@ func (h *hugePages) count(buf []byte) (start, end uint64) {
 }
 
 // collapse has a goroutine of its own, since the kernel may first have to compact memory.
-func (m *module) collapse(start, end uint64) {
-	defer m.huge.busy.Store(false)
-	for tries := 1; start < end && !m.closed(); tries++ {
+func (h *Mover) collapse(start, end uint64) {
+	defer h.busy.Store(false)
+	for tries := 1; start < end && !h.closed.Load(); tries++ {
 		_, _, errno := unix.Syscall(unix.SYS_MADVISE, uintptr(start), hugePage, unix.MADV_COLLAPSE)
 		if errors.Is(errno, unix.EAGAIN) && tries < collapseTries {
 			time.Sleep(time.Millisecond)

@@ -1,0 +1,40 @@
+//go:build ucx && cgo && linux
+
+package ucx
+
+import (
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+)
+
+// Within a host, an old UCX emulates a get with two copies, though its own rendezvous
+// takes one. So there a large Get asks the target to offer the data by rendezvous.
+
+// minPull is worth the extra messages.
+const minPull = 32 << 10
+
+func (l *lane) pull(dst []byte, address uint64, op btl.Op) {
+	name := l.m.track(pending{purpose: transferring, parts: 1, link: l.link, lane: l, op: op, into: dst})
+	l.signal(recordPull, name, address, uint64(len(dst)))
+}
+
+// offer trusts the address, as UCX's emulation would.
+func (k *link) offer(name, address, size uint64) {
+	if m := k.m; k.err == nil {
+		scratch := m.worker.Buffer()
+		m.worker.Offer(k.ep, scratch, name, address, size, m.track(pending{purpose: sending, parts: 1, link: k, buffer: scratch}))
+	}
+}
+
+// offered leaves the pull of a failed link for bury to end.
+func (m *module) offered(offer *ucp.Event) {
+	p := m.pending[offer.ID]
+	if p.into == nil || p.link.err != nil {
+		return
+	}
+	if !m.worker.Fetch(offer, p.into) {
+		p.lane.reject()
+	}
+	p.into = nil
+	m.pending[offer.ID] = p
+}

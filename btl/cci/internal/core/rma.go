@@ -18,6 +18,10 @@ const (
 	chunkSize = 1 << 20
 	// copySize is the most data that is cheaper to copy than to borrow.
 	copySize = 1 << 10
+	// Large buffers start on a page, and so does the kernel's copy of a header and its data.
+	// AMD's Zen 3 copies eight times slower to a place 1 to 31 bytes further into a page
+	// than the source, so this much filling goes before the header.
+	spacing = 32
 	// maxIssued bounds the operations that a target must remember.
 	maxIssued = 256
 	// writer lends the data of writes. No Region is so small.
@@ -147,6 +151,9 @@ func (c *Conn) queueData(kind wire.Kind, data []byte, from sendq.Lender) []byte 
 	if n <= copySize {
 		copy(c.record(kind, n), data)
 	} else {
+		for range spacing / wire.HeaderSize {
+			c.record(wire.KindKeepalive, 0)
+		}
 		wire.PutHeader(c.out.Reserve(wire.HeaderSize), kind, n)
 		c.out.Borrow(data[:n], from)
 	}

@@ -39,9 +39,13 @@ type geometry struct {
 	Ring uint32
 }
 
-// chooseGeometry keeps a ring within half the L2 cache, so that a lap finds it there.
+// chooseGeometry keeps a ring within half the L2 cache, so that a lap finds it there. On AMD
+// the L3 cache is near, and a writer gains more if the reader's L2 has let go of the last lap.
 func chooseGeometry(localRanks int) geometry {
-	ring := min(max(cpuid.CPU.Cache.L2/2, 256<<10), maxRing, ringBudget/max(localRanks, 1))
+	ring := min(maxRing, ringBudget/max(localRanks, 1))
+	if !cpuid.CPU.IsVendor(cpuid.AMD) {
+		ring = min(ring, max(cpuid.CPU.Cache.L2/2, 256<<10))
+	}
 	g := geometry{Cell: 64, Ring: 1 << (bits.Len(uint(max(ring, minRing))) - 1)}
 	if cpuid.CPU.CacheLine > 64 {
 		g.Cell = 128

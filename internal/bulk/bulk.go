@@ -1,7 +1,11 @@
 // Package bulk copies and compares the places of large buffers.
 package bulk
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/klauspost/cpuid/v2"
+)
 
 // Uncached is the size from which a buffer is unlikely to be in the CPU's own cache.
 const Uncached = 512 << 10
@@ -23,6 +27,16 @@ func Copy(dst, src []byte) {
 		copyLines(dst[:n], src[:n])
 	}
 	copy(dst, src)
+}
+
+// Pass is Copy to a small buffer that another CPU has been reading. On AMD the built-in is
+// faster there, since its string instruction overwrites lines without fetching them.
+func Pass(dst, src []byte) {
+	if cpuid.CPU.VendorID == cpuid.AMD {
+		copy(dst, src)
+	} else {
+		Copy(dst, src)
+	}
 }
 
 // Overlap reports whether two slices share a byte.

@@ -118,6 +118,9 @@ func (ep *endpoint) deliver() {
 			}
 			break
 		}
+		if ep.batch == 1 && n <= in.cellMask+1-stampSize {
+			ep.out.expectReply()
+		}
 		enough := ep.handler.Frame(in.take(int(n)))
 		if in.pos >= in.returnAt {
 			if in.giveBack() {

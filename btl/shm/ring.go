@@ -124,6 +124,12 @@ func (w *writer) commit() {
 	}
 }
 
+// expectReply asks for the next cell, which then travels while the program makes its
+// answer. That is a loss for a frame of several cells: the reader has it back before the stamp.
+func (w *writer) expectReply() {
+	prefetchWrite(unsafe.Slice((*byte)(unsafe.Add(w.data, w.pos&w.mask)), stampSize))
+}
+
 // warmStep bounds how long fetching lines can delay a poll.
 const warmStep = 512
 

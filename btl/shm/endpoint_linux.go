@@ -110,6 +110,9 @@ func (ep *endpoint) wakePeer() {
 // deliver hands up the next frame, and as many more as ep.batch allows.
 func (ep *endpoint) deliver() {
 	ep.active = true
+	if ep.in.peek() <= ep.in.cellMask+1-stampSize {
+		ep.out.expectReply()
+	}
 	for in := &ep.in; !ep.closed; {
 		n := in.peek()
 		if n > uint64(ep.limits.MaxPayload) {
@@ -117,9 +120,6 @@ func (ep *endpoint) deliver() {
 				ep.fail(fmt.Errorf("shm: the ring is damaged: it holds a frame of %d bytes", n))
 			}
 			break
-		}
-		if ep.batch == 1 && n <= in.cellMask+1-stampSize {
-			ep.out.expectReply()
 		}
 		enough := ep.handler.Frame(in.take(int(n)))
 		if in.pos >= in.returnAt {

@@ -100,7 +100,7 @@ func (c *Comm) Path(rank, size int) Path {
 	}
 	path := Path{Module: p.best.module.Name(), Eager: size <= p.best.EagerLimit}
 	if !path.Eager {
-		path.Method = p.tuner(size).last
+		path.Method = p.tuner(size, false).last
 	}
 	return path
 }

@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"slices"
 	"time"
+
+	"github.com/rankwire/rankwire/internal/bulk"
 )
 
 // Method is a way to move the data of a rendezvous.
@@ -26,9 +28,9 @@ func (e *Engine) chooseMethod(r *request, m *message) Method {
 	if size == 0 {
 		return Fragments
 	}
-	t := p.tuner(m.size)
+	t := p.tuner(m.size, r.combines())
 	switch i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.serves(m.module) }); {
-	case len(m.data) == 0 || i < 0 || !r.plain():
+	case len(m.data) == 0 || i < 0 || !r.plain() && !r.mayStage():
 		t.last = Fragments
 	case e.cfg.Method != Auto:
 		t.last = e.cfg.Method
@@ -38,7 +40,14 @@ func (e *Engine) chooseMethod(r *request, m *message) Method {
 		t.last = t.current
 		r.timedBy, r.started = t, e.cfg.Now()
 	}
+	r.staged = t.last != Fragments && r.combines()
 	return t.last
+}
+
+// mayStage reports whether a reduction has room for its whole message, which RDMA needs.
+// One that no cache holds would only pass through memory once more.
+func (r *request) mayStage() bool {
+	return r.combines() && len(r.step.Dst) < lapBytes && !bulk.Overlap(r.step.Dst, r.step.A)
 }
 
 // tuner finds the fastest method for one peer and one power of two of sizes. Which that
@@ -46,12 +55,16 @@ func (e *Engine) chooseMethod(r *request, m *message) Method {
 // them, and on what the program does with its buffers: a method that leaves the data in
 // the wrong cache is paid for later. So it times whole cycles, from the end of one
 // transfer to the end of the next, and holds its contest again from time to time.
+//
+// In an exchange, a method pays only if both ranks use it. So contests start at multiples
+// of a power of two of laps, where those of two ranks meet.
 type tuner struct {
 	current, last Method
 	trials        int          // ended in this contest
 	cost          [Put]float64 // the least time per byte in it
-	rest          int          // laps until the next contest
-	slow          int          // laps in a row that took far longer than in the contest
+	laps          int
+	period        int // of contests, in laps; 0 during one
+	slow          int // laps in a row that took far longer than in the contest
 
 	// A lap is a few transfers by the current method.
 	transfers int
@@ -68,16 +81,21 @@ const (
 	maxLap        = 8
 	// Resting this long for each lap's worth of time lost keeps contests to 1% of the time.
 	restPerLapLost = 100
+	leastPeriod    = 8
 	slowLaps       = 4
 	// A cycle this many times its transfer is mostly computing, whose noise would decide.
 	maxCycle = 8
 )
 
-func (p *peer) tuner(size int) *tuner {
+func (p *peer) tuner(size int, combined bool) *tuner {
 	if p.tuners == nil {
-		p.tuners = new([bits.UintSize]*tuner)
+		p.tuners = new([2 * bits.UintSize]*tuner)
 	}
-	t := &p.tuners[bits.Len(uint(size))]
+	i := bits.Len(uint(size))
+	if combined {
+		i += bits.UintSize
+	}
+	t := &p.tuners[i]
 	if *t == nil {
 		*t = &tuner{current: Shared}
 	}
@@ -103,7 +121,7 @@ func (t *tuner) record(m Method, start, end time.Duration, size int, others bool
 	}
 	cost := float64(max(t.took, 1)) / float64(t.bytes)
 	t.transfers, t.bytes, t.took = 0, 0, 0
-	if t.rest > 0 {
+	if t.laps++; t.period > 0 {
 		t.watch(cost)
 	} else {
 		t.judge(cost)
@@ -115,8 +133,8 @@ func (t *tuner) watch(cost float64) {
 	if t.slow++; cost < 1.5*t.cost[t.current] {
 		t.slow = 0
 	}
-	if t.rest--; t.rest == 0 || t.slow == slowLaps {
-		t.rest, t.slow, t.current = 0, 0, Shared
+	if t.laps%t.period == 0 || t.slow >= slowLaps && t.laps%leastPeriod == 0 {
+		t.period, t.slow, t.current = 0, 0, Shared
 	}
 }
 
@@ -134,5 +152,5 @@ func (t *tuner) judge(cost float64) {
 	for _, c := range t.cost[Shared:] {
 		lost += 2 * min(c/least-1, 2)
 	}
-	t.rest = int(restPerLapLost * lost)
+	t.period = 1 << bits.Len(uint(restPerLapLost*lost))
 }

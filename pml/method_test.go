@@ -31,6 +31,27 @@ func TestTunerFollowsTheFastestMethod(t *testing.T) {
 	assert.Equal(t, Shared, mostUsed(tune, 1<<20, costs{Shared: {200}, Fragments: {300}, Get: {400}}))
 }
 
+func TestTwoTunersFindAMethodThatPaysOnlyIfBothUseIt(t *testing.T) {
+	const size, cold, transfers = 64 << 10, 100, 20_000
+	both, now, together := [2]*tuner{{current: Shared}, {current: Shared}}, time.Duration(0), 0
+	for i := range transfers {
+		used, took := [2]Method{both[0].current, both[1].current}, time.Duration(900)
+		switch {
+		case used == [2]Method{Get, Get}:
+			took = 800
+		case used == [2]Method{Fragments, Fragments} && i > cold:
+			took = 600
+			together++
+		}
+		for rank, tune := range both {
+			// The two never measure quite the same.
+			tune.record(used[rank], now, now+took+time.Duration(rank*int(used[rank])*7), size, false)
+		}
+		now += took
+	}
+	assert.Greater(t, together, transfers*8/10)
+}
+
 func TestTunerCountsWhatFollowsATransferUnlessNoCacheHoldsIt(t *testing.T) {
 	c := costs{Shared: {100, 300}, Fragments: {200, 50}, Get: {300, 100}}
 	assert.Equal(t, Fragments, mostUsed(&tuner{current: Shared}, 256<<10, c))

@@ -40,8 +40,8 @@ type peer struct {
 	err      error // why no more messages will come
 	lost     bool
 
-	incoming int                    // rendezvous under way from this peer
-	tuners   *[bits.UintSize]*tuner // by the power of two of the size
+	incoming int                        // rendezvous under way from this peer
+	tuners   *[2 * bits.UintSize]*tuner // by the power of two of the size, and whether it is combined
 }
 
 func (e *Engine) peer(name btl.Name) *peer {

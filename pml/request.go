@@ -61,6 +61,7 @@ type operation struct {
 	claim  *message
 	parent *request // the schedule that this is a step of
 	step   *Step
+	staged bool // the step combines, but its message goes to Dst whole first
 	run    *run
 	watch  *watch
 	note   *note

@@ -17,7 +17,7 @@ type Action uint8
 const (
 	SendStep    Action = iota // A to Peer
 	RecvStep                  // Dst from Peer
-	RecvAfter                 // Dst = A op message, straight from the transport
+	RecvAfter                 // Dst = A op message, straight from the transport, or by way of Dst
 	RecvBefore                // Dst = message op A, likewise
 	CopyStep                  // Dst = A
 	CombineStep               // Dst = A op B
@@ -52,7 +52,8 @@ type Schedule struct {
 	// Claim is for Config.Strict, and may be nil.
 	Claim *Claim
 
-	prelude int // steps that compare claims
+	prelude int     // steps that compare claims
+	staged  []*Step // whose messages are in Dst, and have yet to be combined
 	run     run
 }
 
@@ -168,10 +169,16 @@ func (e *Engine) advance(r *request) {
 	run.pending++
 	for ; run.next < len(steps) && r.result.Err == nil; run.next++ {
 		step := &steps[run.next]
-		if step.Action == Fence && run.pending > 1 {
+		if step.Action != Fence {
+			e.take(r, step)
+		} else if run.pending > 1 {
 			break
+		} else if len(run.schedule.staged) > 0 {
+			e.combineStaged(r)
 		}
-		e.take(r, step)
+	}
+	if run.pending == 1 && len(run.schedule.staged) > 0 {
+		e.combineStaged(r)
 	}
 	if run.pending--; run.pending == 0 {
 		e.schedules--
@@ -186,8 +193,6 @@ func (e *Engine) take(r *request, step *Step) {
 	c, s := r.comm, r.run.schedule
 	var child *request
 	switch step.Action {
-	case Fence:
-		return
 	case CopyStep, CombineStep:
 		e.work(r, step)
 		return
@@ -214,6 +219,16 @@ func (e *Engine) take(r *request, step *Step) {
 	default:
 		e.postRecv(child)
 	}
+}
+
+// combineStaged may drop the lock. No step is running, so none can be staged meanwhile.
+func (e *Engine) combineStaged(r *request) {
+	s := r.run.schedule
+	for _, step := range s.staged {
+		a, b := step.operands(step.Dst, 0)
+		e.work(r, &Step{Action: CombineStep, Dst: step.Dst, A: a, B: b})
+	}
+	s.staged = s.staged[:0]
 }
 
 func (e *Engine) work(r *request, step *Step) {
@@ -253,16 +268,21 @@ func (s *Schedule) tryWork(step *Step) (err error) {
 }
 
 func (r *request) combines() bool {
-	return r.step != nil && (r.step.Action == RecvAfter || r.step.Action == RecvBefore)
+	return r.step != nil && !r.staged && (r.step.Action == RecvAfter || r.step.Action == RecvBefore)
 }
 
 func (s *Schedule) combineInto(step *Step, part []byte, offset int) {
-	dst, own := step.Dst[offset:][:len(part)], step.A[offset:][:len(part)]
+	a, b := step.operands(part, offset)
+	s.Combine(step.Dst[offset:][:len(part)], a, b)
+}
+
+// operands puts a part of a message and this rank's own part in the order of the ranks.
+func (step *Step) operands(part []byte, offset int) (a, b []byte) {
+	own := step.A[offset:][:len(part)]
 	if step.Action == RecvAfter {
-		s.Combine(dst, own, part)
-	} else {
-		s.Combine(dst, part, own)
+		return own, part
 	}
+	return part, own
 }
 
 func (e *Engine) stepEnded(child *request) {
@@ -276,6 +296,8 @@ func (e *Engine) stepEnded(child *request) {
 		failure := child.result
 		failure.Source, failure.Stored = int(child.rank), len(child.buf.Data)
 		e.failSchedule(r, failure)
+	} else if s := r.run.schedule; child.staged {
+		s.staged = append(s.staged, child.step)
 	}
 	e.requests.put(child)
 	if r.run.pending--; r.run.pending == 0 {

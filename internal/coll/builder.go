@@ -191,7 +191,7 @@ func (b *Builder) foldCopy(dst, own []byte, from int) {
 	b.merge(dst, own, other, from < b.team.me)
 }
 
-// direct reports whether to reduce straight from the transport. That rules RDMA out,
+// direct reports whether to reduce straight from the transport. That can rule RDMA out,
 // so for a large message the caller says whether the saved copy is worth more.
 func (b *Builder) direct(size int, evenLarge bool) bool {
 	return size > 0 && !b.UserOp && b.Elem <= 64 && b.Elem&(b.Elem-1) == 0 &&

@@ -62,7 +62,7 @@ func (p *peer) reviewLanes() {
 	if p.greeted {
 		p.inline = min(p.best.EagerLimit, p.maxPayload-eagerSize)
 		if p.best.CPUCopy {
-			p.inline = min(p.inline, minPiece+minPiece/2)
+			p.inline = min(p.inline, 2*minPiece)
 		}
 	}
 }

@@ -169,15 +169,12 @@ func (e *Engine) advance(r *request) {
 	run.pending++
 	for ; run.next < len(steps) && r.result.Err == nil; run.next++ {
 		step := &steps[run.next]
-		if step.Action != Fence {
-			e.take(r, step)
-		} else if run.pending > 1 {
+		if step.Action == Fence && run.pending > 1 {
 			break
-		} else if len(run.schedule.staged) > 0 {
-			e.combineStaged(r)
 		}
+		e.take(r, step)
 	}
-	if run.pending == 1 && len(run.schedule.staged) > 0 {
+	if run.pending == 1 {
 		e.combineStaged(r)
 	}
 	if run.pending--; run.pending == 0 {
@@ -193,6 +190,9 @@ func (e *Engine) take(r *request, step *Step) {
 	c, s := r.comm, r.run.schedule
 	var child *request
 	switch step.Action {
+	case Fence:
+		e.combineStaged(r)
+		return
 	case CopyStep, CombineStep:
 		e.work(r, step)
 		return

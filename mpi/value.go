@@ -150,7 +150,7 @@ func checkEmbedded(t reflect.Type) error {
 		switch {
 		case !field.Anonymous || !encodesItself(inner):
 		case t.NumField() > 1:
-			return fmt.Errorf("%v embeds %v, whose encoder would lose the other fields: give that field a name", t, field.Type)
+			return fmt.Errorf("%v embeds %v, whose encoder may leave out the other fields: give that field a name", t, field.Type)
 		case inner != t:
 			return checkEmbedded(inner)
 		}

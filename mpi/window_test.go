@@ -151,7 +151,7 @@ func TestWindowReadersShareALockAndKeepAWriterOut(t *testing.T) {
 		require.NoError(t, w.Unlock(0))
 		require.ErrorContains(t, w.Unlock(0), "holds no lock")
 		require.NoError(t, c.Barrier())
-		require.NoError(t, w.RLock(0), "the writers gave up, and hold nobody back")
+		require.NoError(t, w.WithContext(ctx).RLock(0), "the writers gave up, and hold nobody back")
 		require.NoError(t, w.Unlock(0))
 		require.NoError(t, w.Close())
 	})

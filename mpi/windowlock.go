@@ -31,8 +31,9 @@ func (w *window) lock(ctx context.Context, name string, rank int, mode exposed.M
 		now := time.Now()
 		if holder[0] != exposed.Reserved {
 			ask, lastHeld = mode, now
-		} else if now.Sub(lastHeld) > writerPatience {
-			ask = exposed.Intrude
+		} else if now.Sub(lastHeld) > writerPatience || ctx.Err() != nil {
+			ask = exposed.Intrude // or readers with short deadlines would never get a free lock
+			continue
 		}
 		if err := w.reasonToGiveUp(ctx, int(holder[0]), now.Sub(start)); err != nil {
 			return w.failOn(name, rank, err)

@@ -118,6 +118,21 @@ func TestClosingOnAStalledPeerEndsEveryOperation(t *testing.T) {
 	assert.Len(t, a.results, 2)
 }
 
+func TestPullFromAClosedLaneIsRefused(t *testing.T) {
+	local, remote := mapped(t, minPull).Data, mapped(t, minPull).Data
+	a, b := connectedPair(t)
+	a.pulls = true
+	move(t, a, b, (*lane).Get, local, remote, 0)
+	_, key, err := b.Register(remote, nil)
+	require.NoError(t, err)
+	a.results = nil
+	require.NoError(t, a.lane.Get(local, key, 0, 1))
+	b.lane.Close()
+	until(t, func() bool { return a.lost != nil && b.lost != nil }, a, b)
+	require.Len(t, a.results, 1)
+	assert.ErrorIs(t, a.results[0], btl.ErrClosed)
+}
+
 func TestPutsThatHaveArrivedLandBeforeCloseReturns(t *testing.T) {
 	local, remote := mapped(t, 4096).Data, mapped(t, 4096).Data
 	a, b := connectedPair(t)

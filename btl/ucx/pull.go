@@ -19,10 +19,18 @@ func (l *lane) pull(dst []byte, address uint64, op btl.Op) {
 }
 
 // offer trusts the address, as UCX's emulation would.
-func (k *link) offer(name, address, size uint64) {
-	if m := k.m; k.err == nil {
+func (l *lane) offer(name, address, size uint64) {
+	if m, k := l.m, l.link; l.deaf {
+		l.signal(recordRefusal, name) // the engine has taken its buffers back
+	} else if k.err == nil {
 		scratch := m.worker.Buffer()
 		m.worker.Offer(k.ep, scratch, name, address, size, m.track(pending{purpose: sending, parts: 1, link: k, buffer: scratch}))
+	}
+}
+
+func (m *module) refused(name uint64) {
+	if m.pending[name].into != nil {
+		m.done(name, btl.ErrClosed)
 	}
 }
 

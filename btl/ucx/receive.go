@@ -68,8 +68,11 @@ func (l *lane) deliver(records []byte) {
 			}
 			records = records[n:]
 		case n == recordPull && len(records) >= pullSize:
-			l.link.offer(le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:]))
+			l.offer(le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:]))
 			records = records[pullSize:]
+		case n == recordRefusal && len(records) >= 8:
+			l.m.refused(le.Uint64(records))
+			records = records[8:]
 		case n == recordBye:
 			l.gotBye = true
 			l.leave(errPeerClosed)

@@ -20,6 +20,7 @@ import (
 //	packet    lane:4 sequence:4, records. The lane is the receiver's, and is not 0
 //	record    length:2, a frame. Two lengths that no frame has stand for bye and its answer
 //	pull      a third such length, then name:8 address:8 size:8
+//	refusal   a fourth, then the name:8 of a pull
 //	greeting  0:4 version:1, the rest of greetingHead, the sender's address, proof:32
 //	key       start:8, pieces
 //	piece     length:8 size:2, a UCX key of that size
@@ -36,10 +37,11 @@ const (
 	// maxAddress lets a greeting fit a packet.
 	maxAddress = ucp.BufferSize - 128
 
-	recordBye   = 0xffff
-	recordHeard = 0xfffe
-	recordPull  = 0xfffd
-	pullSize    = 24
+	recordBye     = 0xffff
+	recordHeard   = 0xfffe
+	recordPull    = 0xfffd
+	recordRefusal = 0xfffc
+	pullSize      = 24
 )
 
 var (

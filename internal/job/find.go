@@ -39,9 +39,11 @@ func Within(dir, name string) string {
 	if dir != "" && !filepath.IsAbs(name) {
 		name = dir + "/" + name
 	}
-	// Behind a symbolic link, ".." is not the folder that the text suggests.
+	// Behind a symbolic link, ".." is not the folder that the text suggests. Otherwise links
+	// stay as they are, since other hosts may lack them.
 	if i := strings.LastIndex(name+"/", "/../"); i >= 0 {
-		if parent, err := filepath.EvalSymlinks(name[:i+3]); err == nil {
+		suggested, _ := filepath.EvalSymlinks(filepath.Clean(name[:i+3]))
+		if parent, err := filepath.EvalSymlinks(name[:i+3]); err == nil && parent != suggested {
 			return filepath.Join(parent, name[i+3:])
 		}
 	}

@@ -128,7 +128,18 @@ static void on_done(void *request, ucs_status_t status, void *arg) {
     w->ucp_request_free(request);
 }
 
-static void on_fetched(void *request, ucs_status_t status, size_t size, void *arg) { on_done(request, status, arg); }
+// fetch is not kept in the request, because a receive's callback may run before its call returns.
+struct fetch {
+    rw_worker *w;
+    uint64_t id;
+};
+
+static void on_fetched(void *request, ucs_status_t status, size_t size, void *arg) {
+    struct fetch *f = arg;
+    finish(f->w, (struct pending){.id = f->id}, status);
+    if (request) f->w->ucp_request_free(request);
+    free(f);
+}
 
 static void on_broken(void *arg, ucp_ep_h ep, ucs_status_t status) {
     push(arg, (rw_event){.kind = RW_BROKEN, .id = (uintptr_t)ep, .status = status});
@@ -294,9 +305,12 @@ void rw_offer(rw_worker *w, uintptr_t ep, uintptr_t header, uintptr_t data, size
 
 void rw_fetch(rw_worker *w, rw_event *offer, uintptr_t local) {
     ucp_request_param_t param = request(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE, 0);
+    struct fetch *f = must(malloc(sizeof *f));
+    *f = (struct fetch){w, offer->id};
     param.cb.recv_am = on_fetched;
-    track(w, w->ucp_am_recv_data_nbx(w->worker, offer->lent, (void *)local, offer->length, &param),
-          (struct pending){.id = offer->id});
+    param.user_data = f;
+    ucs_status_ptr_t started = w->ucp_am_recv_data_nbx(w->worker, offer->lent, (void *)local, offer->length, &param);
+    if (!UCS_PTR_IS_PTR(started)) on_fetched(NULL, UCS_PTR_STATUS(started), 0, f);
     offer->lent = NULL;
     w->reading.lent--;
 }

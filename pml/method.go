@@ -47,7 +47,7 @@ func (e *Engine) chooseMethod(r *request, m *message) Method {
 // mayStage reports whether a reduction has room for its whole message, which RDMA needs.
 // One that no cache holds would only pass through memory once more.
 func (r *request) mayStage() bool {
-	return r.combines() && len(r.step.Dst) < lapBytes && !bulk.Overlap(r.step.Dst, r.step.A)
+	return r.combines() && len(r.step.Dst) < uncached && !bulk.Overlap(r.step.Dst, r.step.A)
 }
 
 // tuner finds the fastest method for one peer and one power of two of sizes. Which that
@@ -78,6 +78,7 @@ const (
 	// Each method has two trials, since a moment of noise can spoil one.
 	contestTrials = 2 * candidates
 	lapBytes      = 4 << 20
+	uncached      = 16 << 20
 	maxLap        = 8
 	// Resting this long for each lap's worth of time lost keeps contests to 1% of the time.
 	restPerLapLost = 100
@@ -105,14 +106,14 @@ func (p *peer) tuner(size int, combined bool) *tuner {
 // record notes a transfer that has just ended. Others from that peer may be under way.
 func (t *tuner) record(m Method, start, end time.Duration, size int, others bool) {
 	cycle := min(end-t.lastEnd, maxCycle*(end-start))
-	if t.lastEnd = end; size >= lapBytes && !others {
+	if t.lastEnd = end; size >= uncached && !others {
 		cycle = end - start // no cache holds it, and the answer to the last transfer went by the last method
 	}
 	if m != t.current {
 		return
 	}
 	// The first of a lap pays for the cache state that another method left, unless it is too large for any cache.
-	if t.transfers++; t.transfers > 1 || others || size >= lapBytes {
+	if t.transfers++; t.transfers > 1 || others || size >= uncached {
 		t.bytes, t.took = t.bytes+size, t.took+cycle
 	}
 	// Transfers that overlap end in bursts, so a lap takes in all that have started, within reason.
@@ -152,5 +153,6 @@ func (t *tuner) judge(cost float64) {
 	for _, c := range t.cost[Shared:] {
 		lost += 2 * min(c/least-1, 2)
 	}
-	t.period = 1 << bits.Len(uint(restPerLapLost*lost))
+	// The first contest had cold buffers, so the second follows soon.
+	t.period = 1 << bits.Len(uint(min(int(restPerLapLost*lost), 4*t.laps)))
 }

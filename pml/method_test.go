@@ -55,5 +55,5 @@ func TestTwoTunersFindAMethodThatPaysOnlyIfBothUseIt(t *testing.T) {
 func TestTunerCountsWhatFollowsATransferUnlessNoCacheHoldsIt(t *testing.T) {
 	c := costs{Shared: {100, 300}, Fragments: {200, 50}, Get: {300, 100}}
 	assert.Equal(t, Fragments, mostUsed(&tuner{current: Shared}, 256<<10, c))
-	assert.Equal(t, Shared, mostUsed(&tuner{current: Shared}, lapBytes, c))
+	assert.Equal(t, Shared, mostUsed(&tuner{current: Shared}, uncached, c))
 }

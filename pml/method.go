@@ -99,6 +99,9 @@ func (p *peer) tuner(size int, combined bool) *tuner {
 	t := &p.tuners[i]
 	if *t == nil {
 		*t = &tuner{current: Shared}
+		if combined {
+			(*t).laps = leastPeriod // out of step with the gathering that follows, which may be best by another method
+		}
 	}
 	return *t
 }

@@ -51,6 +51,7 @@ func writePlot(file, title string, points plotter.XYs) error {
 		return err
 	}
 	bandwidth.Y.Min, bandwidth.Y.Max = 0, bandwidth.Y.Max*1.1
+	bandwidth.Y.Tick.Marker = plot.TickerFunc(evenTicks)
 
 	canvas, err := draw.NewFormattedCanvas(26*vg.Centimeter, 10*vg.Centimeter, plotFormat(file))
 	if err != nil {
@@ -84,6 +85,20 @@ func panel(title, label string, points plotter.XYs) (*plot.Plot, error) {
 	p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, plot.TickerFunc(sizeTicks)
 	p.X.Min, p.X.Max = p.X.Min/2, p.X.Max*2
 	return p, nil
+}
+
+// evenTicks gives four to ten steps from 0. The default may label only two.
+func evenTicks(_, most float64) (ticks []plot.Tick) {
+	step := math.Pow(10, math.Floor(math.Log10(most)))
+	if most < 2*step {
+		step /= 5
+	} else if most < 4*step {
+		step /= 2
+	}
+	for i := 0.0; i*step <= most; i++ {
+		ticks = append(ticks, plot.Tick{Value: i * step, Label: strconv.FormatFloat(i*step, 'g', 3, 64)})
+	}
+	return ticks
 }
 
 func sizeTicks(least, most float64) (ticks []plot.Tick) {

@@ -12,7 +12,7 @@ const (
 	// largeShare is a rank's share of a buffer that pays for a round of its own.
 	largeShare = 64 << 10
 	// cachedBuffer is the most that two ranks had better both reduce in full, to save a round.
-	cachedBuffer = 512 << 10
+	cachedBuffer = 1 << 20
 	// maxTransposed is the most of an Alltoall, over all ranks, that one rank should sort.
 	maxTransposed = 256 << 10
 )

@@ -33,7 +33,7 @@ func exchangeEverySize(t *testing.T, c *mpi.Comm) {
 func TestEverySizeArrivesIntactByEveryMethod(t *testing.T) {
 	for _, setting := range [][2]string{
 		{"RENDEZVOUS", "auto"}, {"RENDEZVOUS", "get"}, {"RENDEZVOUS", "put"}, {"RENDEZVOUS", "shared"}, {"RENDEZVOUS", "fragments"},
-		{"SHM_RDMA", "off"}, {"SHM_EAGER_LIMIT", "1M"}, {"UNEXPECTED_BUDGET", "0"}, {"SPIN", "0s"},
+		{"RENDEZVOUS", "bypass"}, {"SHM_RDMA", "off"}, {"SHM_EAGER_LIMIT", "1M"}, {"UNEXPECTED_BUDGET", "0"}, {"SPIN", "0s"},
 	} {
 		t.Run(setting[0]+"="+setting[1], func(t *testing.T) {
 			t.Setenv("RANKWIRE_"+setting[0], setting[1])

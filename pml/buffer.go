@@ -66,7 +66,7 @@ func (b *Buffer) pack(frame []byte, offset int) {
 	case b.Layout != nil:
 		b.Layout.transfer(b.Data, frame, offset, true)
 	case len(b.Data) >= bulk.Uncached:
-		bulk.Pass(frame, b.Data[offset:])
+		bulk.Copy(frame, b.Data[offset:])
 	default:
 		copy(frame, b.Data[offset:])
 	}

@@ -16,11 +16,16 @@ const (
 	Auto      Method = iota
 	Shared           // the receiver gets one half while the sender puts the other
 	Fragments        // the data is pipelined through frames
+	Bypass           // as Fragments, but the sender writes them past its cache
 	Get              // the receiver reads the sender's memory
 	Put              // the sender writes the receiver's memory
 )
 
-func (m Method) String() string { return [...]string{"auto", "shared", "fragments", "get", "put"}[m] }
+func (m Method) String() string {
+	return [...]string{"auto", "shared", "fragments", "bypass", "get", "put"}[m]
+}
+
+func (m Method) byRDMA() bool { return m != Fragments && m != Bypass }
 
 // chooseMethod is the receiver's decision.
 func (e *Engine) chooseMethod(r *request, m *message) Method {
@@ -28,26 +33,31 @@ func (e *Engine) chooseMethod(r *request, m *message) Method {
 	if size == 0 {
 		return Fragments
 	}
-	t := p.tuner(m.size, r.combines())
-	switch i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.serves(m.module) }); {
-	case len(m.data) == 0 || i < 0 || !r.plain() && !r.mayStage():
-		t.last = Fragments
+	t, via := p.tuner(m.size, r.combines()), p.best
+	i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.serves(m.module) })
+	if i >= 0 {
+		via = p.lanes[i]
+	}
+	switch {
 	case e.cfg.Method != Auto:
 		t.last = e.cfg.Method
-	case !p.lanes[i].CPUCopy:
+	case !via.CPUCopy || m.size <= via.EagerLimit:
 		t.last = Get
 	default:
 		t.last = t.current
-		r.timedBy, r.started = t, e.cfg.Now()
+		r.timedBy, r.trial, r.started = t, t.current, e.cfg.Now()
 	}
-	r.staged = t.last != Fragments && r.combines()
+	if t.last.byRDMA() && (len(m.data) == 0 || i < 0 || !r.plain() && !r.mayStage()) {
+		t.last = Fragments
+	}
+	r.staged = t.last.byRDMA() && r.combines()
 	return t.last
 }
 
 // mayStage reports whether a reduction has room for its whole message, which RDMA needs.
 // One that no cache holds would only pass through memory once more.
 func (r *request) mayStage() bool {
-	return r.combines() && len(r.step.Dst) < uncached && !bulk.Overlap(r.step.Dst, r.step.A)
+	return r.combines() && len(r.step.Dst) < beyondCaches && !bulk.Overlap(r.step.Dst, r.step.A)
 }
 
 // tuner finds the fastest method for one peer and one power of two of sizes. Which that
@@ -78,7 +88,7 @@ const (
 	// Each method has two trials, since a moment of noise can spoil one.
 	contestTrials = 2 * candidates
 	lapBytes      = 4 << 20
-	uncached      = 16 << 20
+	beyondCaches  = 16 << 20
 	maxLap        = 8
 	// Resting this long for each lap's worth of time lost keeps contests to 1% of the time.
 	restPerLapLost = 100
@@ -109,14 +119,14 @@ func (p *peer) tuner(size int, combined bool) *tuner {
 // record notes a transfer that has just ended. Others from that peer may be under way.
 func (t *tuner) record(m Method, start, end time.Duration, size int, others bool) {
 	cycle := min(end-t.lastEnd, maxCycle*(end-start))
-	if t.lastEnd = end; size >= uncached && !others {
+	if t.lastEnd = end; size >= beyondCaches && !others {
 		cycle = end - start // no cache holds it, and the answer to the last transfer went by the last method
 	}
 	if m != t.current {
 		return
 	}
 	// The first of a lap pays for the cache state that another method left, unless it is too large for any cache.
-	if t.transfers++; t.transfers > 1 || others || size >= uncached {
+	if t.transfers++; t.transfers > 1 || others || size >= beyondCaches {
 		t.bytes, t.took = t.bytes+size, t.took+cycle
 	}
 	// Transfers that overlap end in bursts, so a lap takes in all that have started, within reason.
@@ -157,5 +167,5 @@ func (t *tuner) judge(cost float64) {
 		lost += 2 * min(c/least-1, 2)
 	}
 	// The first contest had cold buffers, so the second follows soon.
-	t.period = 1 << bits.Len(uint(min(int(restPerLapLost*lost), 4*t.laps)))
+	t.period = 1 << bits.Len(uint(min(int(restPerLapLost*lost), 3*t.laps)))
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/bulk"
 )
 
 // A rendezvous starts with the sender's offer. Once that is matched, the receiver
@@ -30,6 +31,7 @@ type progress struct {
 	left       int   // receiver: bytes still to come
 	parts      int   // sender: asks being served
 	lastAsked  bool  // sender: no more asks will come
+	bypass     bool  // sender: write data frames past the cache
 	retraction error // sender: why the offer was taken back
 
 	rdmaOps            int
@@ -39,6 +41,7 @@ type progress struct {
 	counted bool // in peer.incoming
 	method  Method
 	timedBy *tuner
+	trial   Method // what the tuner chose, which may have been impossible
 	started time.Duration
 }
 
@@ -50,7 +53,7 @@ type stream struct {
 
 func (p *peer) writeOffer(r *request) bool {
 	size := r.result.Stored
-	if r.registeredWith == nil && size > p.best.EagerLimit && p.e.cfg.Method != Fragments {
+	if r.registeredWith == nil && size > p.best.EagerLimit && p.e.cfg.Method.byRDMA() {
 		r.register(p.best.module, size)
 	}
 	frame := p.reserve(kindOffer, offerSize+len(r.rdmaKey))
@@ -119,7 +122,10 @@ func (r *request) ask(start, end int, last bool, rdmaKey []byte) {
 		offset: uint64(start), length: uint64(end - start), module: r.moduleID(), key: rdmaKey,
 	}
 	if last {
-		c.flag = 1
+		c.flag = askLast
+	}
+	if r.method == Bypass {
+		c.flag |= askBypass
 	}
 	r.peer.send(c)
 }
@@ -139,7 +145,8 @@ func (e *Engine) onAsk(p *peer, c *control) bool {
 		return false
 	}
 	e.startMoving(r)
-	r.remote, r.lastAsked = c.receiver, c.flag == 1
+	r.remote, r.lastAsked = c.receiver, c.flag&askLast != 0
+	r.bypass = c.flag&askBypass != 0 && r.buf.Layout == nil
 	r.parts++
 	switch start, end := int(c.offset), int(c.offset+c.length); {
 	case start == end:
@@ -182,7 +189,11 @@ func (p *peer) writeStreams() {
 		le.PutUint32(frame[4:], 0)
 		le.PutUint64(frame[8:], uint64(s.r.remote))
 		le.PutUint64(frame[16:], uint64(s.offset))
-		s.r.buf.pack(frame[dataSize:], s.offset)
+		if s.r.bypass {
+			bulk.Bypass(frame[dataSize:], s.r.buf.Data[s.offset:])
+		} else {
+			s.r.buf.pack(frame[dataSize:], s.offset)
+		}
 		p.commit(frame, btl.Urgent)
 		burst += n
 		if s.offset += n; s.offset == s.end {
@@ -240,7 +251,7 @@ func (e *Engine) stored(r *request, n int) {
 		return
 	}
 	if r.timedBy != nil {
-		r.timedBy.record(r.method, r.started, e.cfg.Now(), r.result.Stored, r.peer.incoming > 1)
+		r.timedBy.record(r.trial, r.started, e.cfg.Now(), r.result.Stored, r.peer.incoming > 1)
 	}
 	e.endTransfer(r, nil)
 }

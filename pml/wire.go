@@ -27,7 +27,7 @@ const (
 	kindMore
 	kindOffer
 	kindData
-	kindAsk     // control: move this range, by Put if there is a key. Flag 1 on the last ask
+	kindAsk     // control: move this range, by Put if there is a key
 	kindWrote   // control: length bytes were Put
 	kindRetract // control: drop the offer if it is unmatched. Offset and length hold its key
 	kindDecline // control: the offer was dropped, for the reason in flag, and length is the cause
@@ -35,6 +35,12 @@ const (
 	kindRevoke  // control: offset is the communicator, and length the cause
 	kindBye     // control: no more messages will come
 	kindAck     // control: length frames have come
+)
+
+// The flags of an ask.
+const (
+	askLast = 1 << iota
+	askBypass
 )
 
 // Why an offer was declined.

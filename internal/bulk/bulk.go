@@ -1,11 +1,7 @@
 // Package bulk copies and compares the places of large buffers.
 package bulk
 
-import (
-	"unsafe"
-
-	"github.com/klauspost/cpuid/v2"
-)
+import "unsafe"
 
 // Uncached is the size from which a buffer is unlikely to be in the CPU's own cache.
 const Uncached = 512 << 10
@@ -19,24 +15,25 @@ const (
 // Copy is the built-in copy, for parts of a buffer of Uncached bytes or more. It fetches
 // both sides ahead, and across pages, where the hardware stops. The built-in does not, and
 // from 1 MiB on it writes past the cache, which takes twice as long if the data would have fitted.
-func Copy(dst, src []byte) {
-	n := min(len(dst), len(src))
-	dst, src = dst[:n], src[:n]
-	for apart := !Overlap(dst, src); apart && len(dst) >= line; dst, src = dst[n:], src[n:] {
-		n = min(len(dst), maxCall) &^ (line - 1)
-		copyLines(dst[:n], src[:n])
-	}
-	copy(dst, src)
+func Copy(dst, src []byte) { byLines(dst, src, 0, copyLines) }
+
+// Bypass is Copy to memory, past the caches. A distant CPU reads the data sooner from
+// there than from this one's cache.
+func Bypass(dst, src []byte) {
+	byLines(dst, src, int(-uintptr(unsafe.Pointer(unsafe.SliceData(dst)))%line), bypassLines)
 }
 
-// Pass is Copy to a small buffer that another CPU has been reading. On AMD the built-in is
-// faster there, since its string instruction overwrites lines without fetching them.
-func Pass(dst, src []byte) {
-	if cpuid.CPU.VendorID == cpuid.AMD {
-		copy(dst, src)
-	} else {
-		Copy(dst, src)
+// byLines gives whole lines to move, after a head.
+func byLines(dst, src []byte, head int, move func(dst, src []byte)) {
+	n := min(len(dst), len(src))
+	if dst, src = dst[:n], src[:n]; n > head && !Overlap(dst, src) {
+		copy(dst[:head], src)
+		for dst, src = dst[head:], src[head:]; len(dst) >= line; dst, src = dst[n:], src[n:] {
+			n = min(len(dst), maxCall) &^ (line - 1)
+			move(dst[:n], src[:n])
+		}
 	}
+	copy(dst, src)
 }
 
 // Overlap reports whether two slices share a byte.

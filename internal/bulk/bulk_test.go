@@ -8,7 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestCopyDoesWhatTheBuiltInDoes(t *testing.T) {
+func TestCopyDoesWhatTheBuiltInDoes(t *testing.T)   { compareWithBuiltIn(t, Copy) }
+func TestBypassDoesWhatTheBuiltInDoes(t *testing.T) { compareWithBuiltIn(t, Bypass) }
+
+func compareWithBuiltIn(t *testing.T, move func(dst, src []byte)) {
 	const far = 2*maxCall + 3*line
 	original := make([]byte, 2*far+line)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(original)
@@ -18,7 +21,7 @@ func TestCopyDoesWhatTheBuiltInDoes(t *testing.T) {
 			for _, extra := range [][2]int{{0, 0}, {9, 0}, {0, 9}} {
 				want, got := bytes.Clone(original), bytes.Clone(original)
 				copy(want[at[0]:][:n+extra[0]], want[at[1]:][:n+extra[1]])
-				Copy(got[at[0]:][:n+extra[0]], got[at[1]:][:n+extra[1]])
+				move(got[at[0]:][:n+extra[0]], got[at[1]:][:n+extra[1]])
 				require.True(t, bytes.Equal(want, got), "%d bytes to %d from %d", n, at[0], at[1])
 			}
 		}

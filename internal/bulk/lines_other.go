@@ -3,3 +3,5 @@
 package bulk
 
 func copyLines(dst, src []byte) { copy(dst, src) }
+
+func bypassLines(dst, src []byte) { copy(dst, src) }

@@ -48,7 +48,7 @@ func (s *Settings) variables() []variable {
 		{"CCI_EAGER_LIMIT", size(&s.CCIEagerLimit, 1, 16<<20)},
 		{"KEEPALIVE", duration(&s.Keepalive, 100*time.Millisecond, 24*time.Hour)},
 		{"UCX_LIBRARY", verbatim(&s.UCXLibrary)},
-		{"RENDEZVOUS", oneOf(&s.Rendezvous, "auto", "get", "put", "shared", "fragments")},
+		{"RENDEZVOUS", oneOf(&s.Rendezvous, "auto", "get", "put", "shared", "fragments", "bypass")},
 		{"UNEXPECTED_BUDGET", size(&s.UnexpectedBudget, 0, 1<<40)},
 		{"SPIN", duration(&s.Spin, 0, time.Minute)},
 		{"STALL", duration(&s.Stall, 0, 24*time.Hour)},

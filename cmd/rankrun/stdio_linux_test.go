@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/rankwire/rankwire/internal/control"
 )
 
 func TestLinesOfAnyLengthStayWhole(t *testing.T) {
@@ -144,5 +146,24 @@ func TestABackgroundJobLeavesTheTerminalToTheShell(t *testing.T) {
 	terminal.expect("shell got one")
 	fmt.Fprint(terminal.file, "two\n")
 	terminal.expect("rank got two")
+	r.finish(0)
+}
+
+// srun may drop the last output of a task that has exited.
+func TestARemoteAgentStaysUntilItsLastFrameIsAnswered(t *testing.T) {
+	t.Parallel()
+	r := newTrial(t, control.AgentFlag, control.Remote)
+	stdin, err := r.StdinPipe()
+	require.NoError(t, err)
+	out := r.follow()
+	out.expect(control.Greeting, "\n")
+	conn := control.NewConn()
+	conn.Send(control.Frame{Kind: control.Kill})
+	conn.Close()
+	conn.Transmit(stdin)
+	require.ErrorIs(t, conn.Receive(out.reader, func(control.Frame) {}), io.EOF)
+	_, err = out.reader.ReadByte()
+	require.NoError(t, err, "a ping after Done")
+	require.NoError(t, stdin.Close())
 	r.finish(0)
 }

@@ -6,6 +6,7 @@ package agent
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -26,7 +27,8 @@ const linger = 500 * time.Millisecond
 // agent belongs to the goroutine in run. Others use only conn and the channels.
 type agent struct {
 	conn    *control.Conn
-	scratch string // a temporary folder, made on first use
+	lost    <-chan struct{} // closed when rankrun's stream has ended or fallen silent; nil until it is read
+	scratch string          // a temporary folder, made on first use
 
 	builds   map[int]build // by pid
 	shipped  map[int]*os.File
@@ -86,8 +88,10 @@ func (a *agent) run(remote bool) error {
 		return err
 	}
 
-	inbox, lost := fifo.New[control.Frame](), make(chan error, 2)
-	lose := func(err error) { lost <- fmt.Errorf("the agent lost rankrun: %w", err) }
+	inbox := fifo.New[control.Frame]()
+	lost, cancel := context.WithCancelCause(context.Background())
+	lose := func(err error) { cancel(fmt.Errorf("the agent lost rankrun: %w", err)) }
+	a.lost = lost.Done()
 	go func() { lose(a.conn.Receive(bufio.NewReader(os.Stdin), inbox.Put)) }()
 	if remote {
 		go func() {
@@ -111,11 +115,11 @@ func (a *agent) run(remote bool) error {
 			}
 		case s := <-signals:
 			return fmt.Errorf("the agent received signal %d (%v)", s, s)
-		case err := <-lost:
-			return err
+		case <-lost.Done():
+			return context.Cause(lost)
 		}
 	}
-	return a.awaitOutput(inbox, lost)
+	return a.awaitOutput(lost, inbox)
 }
 
 func (a *agent) handle(f control.Frame) error {
@@ -196,7 +200,7 @@ func (a *agent) exited(pid int, status syscall.WaitStatus) error {
 }
 
 // awaitOutput returns when every pipe has ended, or what holds one open has had its time.
-func (a *agent) awaitOutput(inbox *fifo.Queue[control.Frame], lost <-chan error) error {
+func (a *agent) awaitOutput(lost context.Context, inbox *fifo.Queue[control.Frame]) error {
 	ended := make(chan struct{})
 	go func() {
 		a.readers.Wait()
@@ -218,8 +222,8 @@ func (a *agent) awaitOutput(inbox *fifo.Queue[control.Frame], lost <-chan error)
 			deadline = time.After(linger)
 		case <-ended:
 			return nil
-		case err := <-lost:
-			return err
+		case <-lost.Done():
+			return context.Cause(lost)
 		}
 	}
 }
@@ -247,6 +251,9 @@ func (a *agent) cleanUp() {
 // flush waits for the last frames to be written. A dead network would never take them.
 func (a *agent) flush(remote bool) {
 	var deadline <-chan time.Time
+	if remote && a.lost != nil {
+		<-a.lost // rankrun ends the stream once it has the Done. srun may drop the last output of a task that exits sooner
+	}
 	if remote {
 		deadline = time.After(time.Minute)
 	}

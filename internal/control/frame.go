@@ -9,7 +9,8 @@
 //	PMI, Input, Signal, ... ->    <- PMI, Stdout, Exit, ...
 //	                              <- Done
 //
-// When the stream ends, the agent kills all that it started and removes its files.
+// rankrun answers Done by ending the stream. When it ends sooner, the agent kills all
+// that it started and removes its files.
 package control
 
 import (

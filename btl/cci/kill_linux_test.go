@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci"
+	"github.com/rankwire/rankwire/internal/jobtest"
 )
 
 const victimEnv = "CCI_TEST_VICTIM"
@@ -43,10 +44,12 @@ func sleeper(t *testing.T, open opener, rank int32) (e *end, until func(cond fun
 	}
 }
 
-func TestSleepingRankLosesAKilledPeerLongBeforeTheKeepalive(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it starts this binary again, which qemu-user cannot")
-	}
+func TestMain(m *testing.M) {
+	jobtest.HeedShort()
+	m.Run()
+}
+
+func TestProcessesSleepingRankLosesAKilledPeerWithinASecond(t *testing.T) {
 	onBoth(t, func(t *testing.T, open opener) {
 		if os.Getenv(victimEnv) != "" {
 			victim, until := sleeper(t, open, 1)
@@ -74,6 +77,8 @@ func TestSleepingRankLosesAKilledPeerLongBeforeTheKeepalive(t *testing.T) {
 		until(func() bool { return survivor.events > 0 })
 
 		require.NoError(t, victim.Process.Kill())
+		killed := time.Now()
 		until(func() bool { return survivor.lost })
+		assert.Less(t, time.Since(killed), time.Second)
 	})
 }

@@ -18,25 +18,32 @@ const secret = "sixteen bytes or more"
 func hello(note string) Hello { return Hello{Size: 3, Note: note, Contact: []byte("contact")} }
 func agree(Hello) error       { return nil }
 
+// admitted is a meeting, and the hello that led to it.
+type admitted struct {
+	Meeting
+	theirs Hello
+}
+
 // serving returns a listener that meets whomever admit agrees to, and its meetings.
-func serving(t *testing.T, admit func(Hello) error) (*Listener, <-chan Meeting) {
+func serving(t *testing.T, admit func(Hello) error) (*Listener, <-chan admitted) {
 	l, err := Listen("127.0.0.1:0", secret)
 	require.NoError(t, err)
 	t.Cleanup(func() { l.Close() })
-	meetings := make(chan Meeting, 1)
+	meetings := make(chan admitted, 1)
 	go func() {
 		for {
-			m, err := l.Accept(t.Context(), hello("listener"), func(_ string, h Hello) error { return admit(h) })
+			var theirs Hello
+			m, err := l.Accept(t.Context(), hello("listener"), func(_ string, h Hello) error { theirs = h; return admit(h) })
 			if err != nil {
 				return
 			}
-			meetings <- m
+			meetings <- admitted{m, theirs}
 		}
 	}()
 	return l, meetings
 }
 
-func expectMeeting(t *testing.T, l *Listener, meetings <-chan Meeting) uint64 {
+func expectMeeting(t *testing.T, l *Listener, meetings <-chan admitted) uint64 {
 	t.Helper()
 	note := strings.Repeat("n", MaxText)
 	m, err := Dial(t.Context(), l.Addr(), secret, hello(note), func(theirs Hello) error {
@@ -44,7 +51,7 @@ func expectMeeting(t *testing.T, l *Listener, meetings <-chan Meeting) uint64 {
 		return nil
 	})
 	require.NoError(t, err)
-	assert.Equal(t, Meeting{ID: m.ID, Confirmed: true}, <-meetings)
+	assert.Equal(t, admitted{Meeting{ID: m.ID, Confirmed: true}, hello(note)}, <-meetings)
 	return m.ID
 }
 

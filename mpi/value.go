@@ -14,7 +14,8 @@ import (
 // SendValue sends one value of any type that encoding/gob can encode, such as a
 // string, a map or nested slices. As in gob, an empty slice or map and a pointer to
 // a zero value may arrive as nil. A type with fields that gob would leave out is
-// refused, though the contents of an interface are not checked. A value without pointers travels as one element, as with Send.
+// refused, though the contents of an interface are not checked. A value without
+// pointers travels as one element, as with Send.
 func SendValue[T any](c *Comm, v T, to, tag int) error {
 	k := call{name: "SendValue", peer: to, tag: tag, direction: outward}
 	if _, err := elementOf[T](c.world); err == nil {

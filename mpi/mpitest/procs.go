@@ -27,7 +27,8 @@ const rankOf = "MPITEST_RANK_OF"
 //
 // Each rank is the test binary, which runs t again up to this call, and then f. So t
 // must get here under the same name each time, and f shares no memory with it. Ranks
-// inherit the environment, but not flags that the test defines. The first rank to fail ends the job, and its output is shown.
+// inherit the environment, but not flags that the test defines. The first rank to fail
+// ends the job, and its output is shown.
 func RunProcs(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm)) {
 	t.Helper()
 	Options{}.RunProcs(t, n, f)

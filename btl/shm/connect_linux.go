@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/bulk"
 	"golang.org/x/sys/unix"
 )
 
@@ -205,7 +206,7 @@ func (h *handshake) send(peer btl.Name, instance [16]byte, v verdict, fds ...int
 	g := greeting{Version: version, Verdict: v}
 	var rights []byte
 	if v == welcome {
-		g.From, g.To, g.Instance, g.InstanceAt = m.cfg.Self, peer, m.address.Instance, addressOf(m.address.Instance[:])
+		g.From, g.To, g.Instance, g.InstanceAt = m.cfg.Self, peer, m.address.Instance, bulk.Address(m.address.Instance[:])
 		g.Geometry, g.EagerLimit, g.Bit = m.geometry, uint32(m.opt.EagerLimit), h.bit
 		g.Proof = g.proof(m.cfg.Secret(peer.Job), instance)
 		rights = unix.UnixRights(fds...)

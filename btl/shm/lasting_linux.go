@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/bulk"
 	"golang.org/x/sys/unix"
 )
 
@@ -41,7 +42,7 @@ func (m *module) Keep(s btl.Segment) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	kept := append(slices.Clone(*m.kept.Load()), lasting{addressOf(s.Data), uint64(len(s.Data)), stat.Ino, uint64(s.FD)})
+	kept := append(slices.Clone(*m.kept.Load()), lasting{bulk.Address(s.Data), uint64(len(s.Data)), stat.Ino, uint64(s.FD)})
 	m.kept.Store(&kept)
 	return nil
 }
@@ -49,7 +50,7 @@ func (m *module) Keep(s btl.Segment) error {
 func (m *module) Forget(s btl.Segment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	kept := slices.DeleteFunc(slices.Clone(*m.kept.Load()), func(l lasting) bool { return l.base == addressOf(s.Data) })
+	kept := slices.DeleteFunc(slices.Clone(*m.kept.Load()), func(l lasting) bool { return l.base == bulk.Address(s.Data) })
 	m.kept.Store(&kept)
 	m.mailbox.forgotten.Add(1)
 }

@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/bulk"
 	"golang.org/x/sys/unix"
 )
 
@@ -23,13 +24,11 @@ const (
 	copyStep = 512 << 10
 )
 
-func addressOf(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
-
 func (m *module) Register(buf, key []byte) (btl.Region, []byte, error) {
-	key = binary.LittleEndian.AppendUint64(key, addressOf(buf))
+	key = binary.LittleEndian.AppendUint64(key, bulk.Address(buf))
 	key = binary.LittleEndian.AppendUint64(key, uint64(len(buf)))
 	for _, l := range *m.kept.Load() {
-		if l.holds(addressOf(buf), len(buf)) {
+		if l.holds(bulk.Address(buf), len(buf)) {
 			return 0, l.appendTo(key), nil
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/internal/bulk"
 	"github.com/rankwire/rankwire/internal/hugepage"
 )
 
@@ -58,7 +59,7 @@ func (m *memory) Register(buf, key []byte) (btl.Region, []byte, error) {
 	if m.closed {
 		return 0, key, btl.ErrClosed
 	}
-	head := le.AppendUint64(key, ucp.AddressOf(buf))
+	head := le.AppendUint64(key, bulk.Address(buf))
 	if whole, ok := m.appendKept(head, buf); ok && len(whole)-len(key) <= btl.MaxKey {
 		return 0, whole, nil
 	}
@@ -93,7 +94,7 @@ func (m *memory) search(at uint64) int {
 func (m *memory) front(buf []byte) (chunk, []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	at := ucp.AddressOf(buf)
+	at := bulk.Address(buf)
 	if i := m.search(at); i < len(m.kept) && m.kept[i].start <= at {
 		return m.kept[i], buf[:min(uint64(len(buf)), m.kept[i].end-at)]
 	}
@@ -125,7 +126,7 @@ func (m *memory) Keep(s btl.Segment) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.kept = slices.Insert(m.kept, m.search(ucp.AddressOf(s.Data)), chunks...)
+	m.kept = slices.Insert(m.kept, m.search(bulk.Address(s.Data)), chunks...)
 	return nil
 }
 
@@ -160,7 +161,7 @@ func (m *memory) mapChunk(data []byte) (chunk, error) {
 	if err != nil {
 		return chunk{}, err
 	}
-	start := ucp.AddressOf(data)
+	start := bulk.Address(data)
 	return chunk{start: start, end: start + uint64(len(data)), region: region, key: key}, nil
 }
 
@@ -175,7 +176,7 @@ func (m *memory) unmap(chunks []chunk) {
 func (m *memory) Forget(s btl.Segment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	start := ucp.AddressOf(s.Data)
+	start := bulk.Address(s.Data)
 	from, to := m.search(start), m.search(start+uint64(len(s.Data)))
 	m.unmap(m.kept[from:to])
 	m.kept = slices.Delete(m.kept, from, to)

@@ -79,8 +79,10 @@ func (c *commandLine) setMCATransports(list string) error {
 		c.warn("--mca btl: there is no %s transport here, so the list is ignored", strings.Join(lacking, " or "))
 		return nil
 	}
-	c.mcaTransports = "RANKWIRE_BTL=" + strings.Join(chosen, ",")
-	c.spec.Env = append(c.spec.Env, c.mcaTransports)
+	if err := c.setting("BTL")([]string{strings.Join(chosen, ",")}); err != nil {
+		return err
+	}
+	c.mcaTransports = c.spec.Env[len(c.spec.Env)-1]
 	return nil
 }
 

@@ -251,10 +251,11 @@ func (a *agent) cleanUp() {
 // flush waits for the last frames to be written. A dead network would never take them.
 func (a *agent) flush(remote bool) {
 	var deadline <-chan time.Time
-	if remote && a.lost != nil {
-		<-a.lost // rankrun ends the stream once it has the Done. srun may drop the last output of a task that exits sooner
-	}
 	if remote {
+		// srun may drop the last output of a task that exits before rankrun has ended the stream.
+		if a.lost != nil {
+			<-a.lost
+		}
 		deadline = time.After(time.Minute)
 	}
 	select {

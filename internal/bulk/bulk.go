@@ -20,7 +20,7 @@ func Copy(dst, src []byte) { byLines(dst, src, 0, copyLines) }
 // Bypass is Copy to memory, past the caches. A distant CPU reads the data sooner from
 // there than from this one's cache.
 func Bypass(dst, src []byte) {
-	byLines(dst, src, int(-uintptr(unsafe.Pointer(unsafe.SliceData(dst)))%line), bypassLines)
+	byLines(dst, src, int(-Address(dst)%line), bypassLines)
 }
 
 // byLines gives whole lines to move, after a head.
@@ -36,8 +36,11 @@ func byLines(dst, src []byte, head int, move func(dst, src []byte)) {
 	copy(dst, src)
 }
 
+// Address returns where b starts. It keeps nothing alive.
+func Address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
 // Overlap reports whether two slices share a byte.
 func Overlap(a, b []byte) bool {
-	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
-	return len(a) > 0 && len(b) > 0 && x < y+uintptr(len(b)) && y < x+uintptr(len(a))
+	x, y := Address(a), Address(b)
+	return len(a) > 0 && len(b) > 0 && x < y+uint64(len(b)) && y < x+uint64(len(a))
 }

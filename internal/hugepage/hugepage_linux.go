@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
+	"github.com/rankwire/rankwire/internal/bulk"
 	"golang.org/x/sys/unix"
 )
 
@@ -25,6 +25,7 @@ const (
 // Mover takes one call at a time. The zero Mover moves nothing.
 type Mover struct {
 	allowed      bool
+	enabled      sync.Once
 	busy, closed atomic.Bool
 	working      sync.WaitGroup
 	buffers      [64]traffic // by their first huge page
@@ -37,8 +38,10 @@ type traffic struct {
 
 // Enable has no effect under the administrator's "never", which MADV_COLLAPSE would ignore.
 func (h *Mover) Enable() {
-	setting, err := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
-	h.allowed = err == nil && !bytes.Contains(setting, []byte("[never]")) && os.Getpagesize() == 4096
+	h.enabled.Do(func() {
+		setting, err := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
+		h.allowed = err == nil && !bytes.Contains(setting, []byte("[never]")) && os.Getpagesize() == 4096
+	})
 }
 
 // Note counts a transfer of buf, and may start to move it.
@@ -54,11 +57,9 @@ func (h *Mover) Close() {
 	h.working.Wait()
 }
 
-func addressOf(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
-
 // count returns the range that is due to move, which is mostly empty.
 func (h *Mover) count(buf []byte) (start, end uint64) {
-	start, end = addressOf(buf)&^(hugePage-1), (addressOf(buf)+uint64(len(buf))+hugePage-1)&^(hugePage-1)
+	start, end = bulk.Address(buf)&^(hugePage-1), (bulk.Address(buf)+uint64(len(buf))+hugePage-1)&^(hugePage-1)
 	t := &h.buffers[start/hugePage%uint64(len(h.buffers))]
 	if t.start != start {
 		*t = traffic{start: start}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/rankwire/rankwire/internal/bulk"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -11,7 +12,7 @@ import (
 // straddling returns a quarter of two huge pages, with a part in each.
 func straddling() []byte {
 	room := bytes.Repeat([]byte{1, 2, 3}, hugePage)
-	edge := 2*hugePage - addressOf(room)%hugePage
+	edge := 2*hugePage - bulk.Address(room)%hugePage
 	return room[edge-hugePage/4 : edge+hugePage/4]
 }
 
@@ -20,7 +21,7 @@ func TestOnlyABufferThatIsCarriedOftenMovesToHugePages(t *testing.T) {
 	var moves []int
 	for i := range 4*(firstCollapse+nextCollapse) + 1 {
 		if start, end := h.count(buf); start < end {
-			first := addressOf(buf) + hugePage/4 - hugePage
+			first := bulk.Address(buf) + hugePage/4 - hugePage
 			assert.Equal(t, [2]uint64{first, first + 2*hugePage}, [2]uint64{start, end})
 			moves = append(moves, i)
 			h.busy.Store(false)

@@ -21,6 +21,8 @@ import (
 	"errors"
 	"slices"
 	"unsafe"
+
+	"github.com/rankwire/rankwire/internal/bulk"
 )
 
 // Worker is a UCP context with its one worker. It takes one call at a time, but
@@ -79,9 +81,6 @@ func (w *Worker) check(status C.int) error {
 func (w *Worker) failure(status C.int) error {
 	return errors.New(C.GoString(C.rw_status_text(w.c, status)))
 }
-
-// AddressOf returns where b starts.
-func AddressOf(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
 
 func chars(b []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(b))) }
 
@@ -156,7 +155,7 @@ func (w *Worker) Release(b *Buffer) { w.spare = append(w.spare, b) }
 
 // Send sends the first n bytes of b. If that is pending, UCX has b until a Done with id.
 func (w *Worker) Send(ep Endpoint, b *Buffer, n int, id uint64) (pending bool, err error) {
-	status := C.rw_send(w.handle(), C.uintptr_t(ep), C.uintptr_t(AddressOf(b[:])), C.size_t(n), C.uint64_t(id))
+	status := C.rw_send(w.handle(), C.uintptr_t(ep), C.uintptr_t(bulk.Address(b[:])), C.size_t(n), C.uint64_t(id))
 	return status > 0, w.check(status)
 }
 
@@ -172,7 +171,7 @@ const (
 // Transfer moves bytes between local, which may lie in a region, and the peer's
 // memory at remote. It ends in a Done with id. A Put has then only left local.
 func (w *Worker) Transfer(ep Endpoint, way Direction, local []byte, in Region, remote uint64, key []byte, id uint64) {
-	C.rw_transfer(w.c, C.uintptr_t(ep), C.int(way), C.uintptr_t(AddressOf(local)), C.size_t(len(local)),
+	C.rw_transfer(w.c, C.uintptr_t(ep), C.int(way), C.uintptr_t(bulk.Address(local)), C.size_t(len(local)),
 		C.uintptr_t(in), C.uint64_t(remote), chars(key), C.uint64_t(id))
 }
 
@@ -182,7 +181,7 @@ func (w *Worker) EmulatesLocalRDMA() bool { return C.rw_minor(w.c) < 16 }
 // Offer lets the peer Fetch size bytes at an address, under a name. UCX has scratch until a Done with id.
 func (w *Worker) Offer(ep Endpoint, scratch *Buffer, name, address, size, id uint64) {
 	binary.NativeEndian.PutUint64(scratch[:], name)
-	C.rw_offer(w.c, C.uintptr_t(ep), C.uintptr_t(AddressOf(scratch[:])), C.uintptr_t(address), C.size_t(size), C.uint64_t(id))
+	C.rw_offer(w.c, C.uintptr_t(ep), C.uintptr_t(bulk.Address(scratch[:])), C.uintptr_t(address), C.size_t(size), C.uint64_t(id))
 }
 
 // Fetch reports whether an offer is as long as local. It then fills that, and ends in a Done with the offer's ID.
@@ -190,7 +189,7 @@ func (w *Worker) Fetch(offer *Event, local []byte) bool {
 	if int(offer.c.length) != len(local) {
 		return false
 	}
-	C.rw_fetch(w.c, offer.c, C.uintptr_t(AddressOf(local)))
+	C.rw_fetch(w.c, offer.c, C.uintptr_t(bulk.Address(local)))
 	return true
 }
 
@@ -208,7 +207,7 @@ func (w *Worker) Disconnect(ep Endpoint, id uint64) {
 // Map registers data, and appends its key, of at most room bytes, to key.
 func (w *Worker) Map(data, key []byte, room int) (Region, []byte, error) {
 	key = slices.Grow(key, room)
-	result := C.rw_map(w.c, C.uintptr_t(AddressOf(data)), C.size_t(len(data)), chars(key[len(key):]), C.size_t(room))
+	result := C.rw_map(w.c, C.uintptr_t(bulk.Address(data)), C.size_t(len(data)), chars(key[len(key):]), C.size_t(room))
 	if err := w.check(result.status); err != nil {
 		return 0, key, err
 	}

@@ -5,7 +5,7 @@
 set -euo pipefail
 source ci/lib.sh
 
-package=internal/reduce
+package=internal/rank/reduce
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

@@ -6,4 +6,4 @@ source ci/cluster/lab.sh
 
 apt_install iproute2 nftables
 isolate
-go test ./internal/chaos -count=1 -run CutLink -tags netns -parallel 4
+go test ./internal/test/chaos -count=1 -run CutLink -tags netns -parallel 4

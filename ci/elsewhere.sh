@@ -21,7 +21,7 @@ chown -R nobody "$own"
 HOME=$own TMPDIR=$own setpriv --reuid=nobody --regid=nogroup --clear-groups "$own/test" "$@"
 END
 chmod +x "$work/as-nobody"
-go test -count=1 -short -exec "$work/as-nobody" ./btl/... ./pml ./mpi ./mpi/mpitest ./launcher ./internal/{agent,pmi,wireup}
+go test -count=1 -short -exec "$work/as-nobody" ./btl/... ./pml ./mpi ./mpi/mpitest ./launcher ./internal/{launch/agent,boot/pmi,rank/wireup}
 
 # Tests start their own binary again, so the kernel must know qemu: in a namespace, for them alone.
 export GOARCH=arm64
@@ -29,5 +29,5 @@ unshare --user --map-root-user --mount bash -euc '
   mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
   magic="\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00"
   echo ":aarch64:M::$magic::$(command -v qemu-aarch64):" >/proc/sys/fs/binfmt_misc/register
-  go test -count=1 -short ./btl/... ./pml ./mpi ./mpi/mpitest ./internal/{coll,reduce,wireup}
+  go test -count=1 -short ./btl/... ./pml ./mpi ./mpi/mpitest ./internal/rank/{coll,reduce,wireup}
 '

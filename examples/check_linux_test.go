@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rankwire/rankwire/internal/jobtest"
+	"github.com/rankwire/rankwire/internal/test/jobtest"
 )
 
 func TestMain(m *testing.M) {

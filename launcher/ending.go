@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/control"
-	"github.com/rankwire/rankwire/internal/proctree"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/proctree"
 )
 
 // phase only ever rises.
@@ -69,7 +69,7 @@ func (r *run) callRoll() {
 	for _, h := range r.hosts {
 		h.called = h.connected && !h.done
 	}
-	r.broadcast(control.Frame{Kind: control.RollCall})
+	r.broadcast(control.Frame{Kind: control.Sync})
 	r.after(rollTime, func() { r.end(syscall.SIGTERM) })
 }
 
@@ -209,7 +209,7 @@ func (r *run) signalled(s syscall.Signal) {
 	}
 }
 
-// suspend passes Ctrl-Z on to the ranks, which the terminal cannot reach, and then obeys it.
+// suspend passes Ctrl-Z on to the ranks, which the terminal cannot reach, and then stops too.
 func (r *run) suspend() {
 	if r.suspending > 0 {
 		return

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/control"
+	"github.com/rankwire/rankwire/internal/launch/control"
 )
 
 // slowHost is how long a host may take to answer before the user is told what the wait is for.
@@ -36,7 +36,7 @@ type host struct {
 	greeted    bool
 	ready      bool
 	suspending bool
-	called     bool // it owes an answer to the roll call
+	called     bool // it owes an answer to a Sync
 	done       bool // the agent has cleaned up
 }
 

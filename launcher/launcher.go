@@ -12,14 +12,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/console"
-	"github.com/rankwire/rankwire/internal/control"
-	"github.com/rankwire/rankwire/internal/fifo"
-	"github.com/rankwire/rankwire/internal/hostlist"
-	"github.com/rankwire/rankwire/internal/job"
-	"github.com/rankwire/rankwire/internal/monitor"
-	"github.com/rankwire/rankwire/internal/pmi"
-	"github.com/rankwire/rankwire/internal/proctree"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
+	"github.com/rankwire/rankwire/internal/launch/console"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/hostlist"
+	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/proctree"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
+	"github.com/rankwire/rankwire/internal/rank/monitor"
 )
 
 // run is one job. It belongs to the goroutine in loop; others post events.
@@ -45,7 +45,7 @@ type run struct {
 	suspending int // agents that have yet to stop their ranks
 	verdict    verdict
 	casualties casualties
-	mismatched bool // a rank's tether was refused
+	mismatched bool // a rank's OOB channel was refused
 	hurried    bool // stop waiting for the reader of our output
 }
 
@@ -83,7 +83,7 @@ func plan(spec *job.Spec) (*run, error) {
 		}
 		site.Default = []hostlist.Host{{Name: name, Slots: runtime.GOMAXPROCS(0)}}
 	}
-	r := &run{spec: spec, events: fifo.New[func()](), casualties: casualties{buried: map[int]bool{}, ended: map[int]bool{}}}
+	r := &run{spec: spec, events: fifo.New[func()](), casualties: casualties{announced: map[int]bool{}, ended: map[int]bool{}}}
 	if r.placement, err = spec.Place(site); err != nil || spec.DryRun {
 		return r, err
 	}
@@ -241,11 +241,11 @@ func (r *run) received(h *host, f control.Frame) {
 		if failure := r.pmi.Handle(f.Rank, string(f.Data), replies{h.conn, f.Rank}); failure != nil {
 			r.rankFailed(fromPMI(failure))
 		}
-	case control.Tether:
+	case control.OOB:
 		r.heard(h, f)
-	case control.Untethered:
+	case control.OOBClosed:
 		if r.monitor.Detach(f.Rank) && r.keepsGoing() {
-			r.bury("died", f.Rank)
+			r.announceLoss("died", f.Rank)
 		}
 	case control.Stdout:
 		r.output(h, console.Stdout, f)
@@ -265,7 +265,7 @@ func (r *run) received(h *host, f control.Frame) {
 		h.done = true
 		h.conn.Close()
 		r.answered(h)
-	case control.RollCall:
+	case control.Sync:
 		r.answered(h)
 	default:
 		r.lost(h, fmt.Errorf("its agent sent a frame of unknown kind %d", f.Kind))

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/control"
-	"github.com/rankwire/rankwire/internal/monitor"
-	"github.com/rankwire/rankwire/internal/tether"
+	"github.com/rankwire/rankwire/internal/boot/oob"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/rank/monitor"
 )
 
 func (r *run) startMonitor() (err error) {
@@ -28,7 +28,7 @@ func (r *run) startMonitor() (err error) {
 	}
 	cfg.Trace = r.trace
 	r.monitor = monitor.New(cfg)
-	r.pmi.OnTether, r.pmi.KeepGoing = r.attach, r.spec.KeepGoing
+	r.pmi.OnOOB, r.pmi.KeepGoing = r.attach, r.spec.KeepGoing
 	return nil
 }
 
@@ -38,16 +38,16 @@ func (r *run) checkFailed(reason string) {
 	r.settle()
 }
 
-// attach reports whether it takes a rank's tether. A rank that is refused watches over itself.
+// attach reports whether it takes a rank's OOB channel. A rank that is refused watches over itself.
 func (r *run) attach(rank, version int) bool {
-	if version == tether.Version {
+	if version == oob.Version {
 		conn := r.hostOf(rank).conn
-		r.monitor.Attach(rank, func(m tether.Message) {
-			conn.Send(control.Frame{Kind: control.Tether, Rank: rank, Value: int(m.Kind), Data: m.Data})
+		r.monitor.Attach(rank, func(m oob.Message) {
+			conn.Send(control.Frame{Kind: control.OOB, Rank: rank, Value: int(m.Kind), Data: m.Data})
 		})
 		return true
 	}
-	text := fmt.Sprintf("rank %d speaks monitoring protocol %d and rankrun %d: build both from one release of Rankwire", rank, version, tether.Version)
+	text := fmt.Sprintf("rank %d speaks monitoring protocol %d and rankrun %d: build both from one release of Rankwire", rank, version, oob.Version)
 	if r.spec.KeepGoing || r.spec.Trace != "" {
 		r.fail(1, text)
 	} else if !r.mismatched {
@@ -58,9 +58,9 @@ func (r *run) attach(rank, version int) bool {
 }
 
 func (r *run) heard(h *host, f control.Frame) {
-	m := tether.Message{Kind: tether.Kind(f.Value), Data: f.Data}
+	m := oob.Message{Kind: oob.Kind(f.Value), Data: f.Data}
 	r.monitor.Handle(f.Rank, m)
-	if m.Kind == tether.Trace {
+	if m.Kind == oob.Trace {
 		h.conn.Send(control.Frame{Kind: control.Credit})
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwire/rankwire/internal/control"
-	"github.com/rankwire/rankwire/internal/job"
-	"github.com/rankwire/rankwire/internal/settings"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/rank/settings"
 )
 
 // program is a job.Program, as found on this host.

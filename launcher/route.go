@@ -12,8 +12,8 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"github.com/rankwire/rankwire/internal/control"
-	"github.com/rankwire/rankwire/internal/hostlist"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/hostlist"
 )
 
 // route is how an agent is reached.

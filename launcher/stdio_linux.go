@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rankwire/rankwire/internal/console"
-	"github.com/rankwire/rankwire/internal/control"
-	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/launch/console"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/job"
 )
 
 func isTerminal(fd int) bool {

@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/rankwire/rankwire/internal/monitor"
-	"github.com/rankwire/rankwire/internal/pmi"
-	"github.com/rankwire/rankwire/internal/tether"
+	"github.com/rankwire/rankwire/internal/boot/oob"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
+	"github.com/rankwire/rankwire/internal/rank/monitor"
 )
 
 // casualties is the account of a job under --keep-going.
 type casualties struct {
-	buried    map[int]bool // the other ranks have been told
+	announced map[int]bool // the other ranks have been told
 	ended     map[int]bool // counted, as a survivor or as dead
 	survivors int
 	failure   *rankFailure // of the first survivor that failed
@@ -39,7 +39,7 @@ func (r *run) outliveRank(rank int, status syscall.WaitStatus) {
 	if status.Signaled() || f.suspicion == struck || f.code != 0 && !closed {
 		c.code = cmp.Or(c.code, f.code)
 		r.say(r.describe(f) + "; the job goes on without it")
-		r.bury(f.reason, rank)
+		r.announceLoss(f.reason, rank)
 		return
 	}
 	if c.survivors++; f.code != 0 && c.failure == nil {
@@ -49,7 +49,7 @@ func (r *run) outliveRank(rank int, status syscall.WaitStatus) {
 		r.pmi.Lose(rank)
 		r.monitor.Ended(rank)
 	} else {
-		r.bury("exited before Init", rank)
+		r.announceLoss("exited before Init", rank)
 	}
 }
 
@@ -67,17 +67,17 @@ func (r *run) outliveHost(h *host, why error) bool {
 	if ranks != nil {
 		r.casualties.code = cmp.Or(r.casualties.code, 1)
 		r.say(fmt.Sprintf("lost host %s: %v; the job goes on without %s", h.name, why, monitor.Ranks(ranks)))
-		r.bury("was lost with host "+h.name, ranks...)
+		r.announceLoss("was lost with host "+h.name, ranks...)
 	}
 	return true
 }
 
-// bury sees to it that no rank waits for these.
-func (r *run) bury(reason string, ranks ...int) {
-	loss := tether.Loss{Reason: reason}
+// announceLoss sees to it that no rank waits for these.
+func (r *run) announceLoss(reason string, ranks ...int) {
+	loss := oob.Loss{Reason: reason}
 	for _, rank := range ranks {
-		if !r.casualties.buried[rank] {
-			r.casualties.buried[rank], loss.Ranks = true, append(loss.Ranks, rank)
+		if !r.casualties.announced[rank] {
+			r.casualties.announced[rank], loss.Ranks = true, append(loss.Ranks, rank)
 		}
 	}
 	if loss.Ranks != nil {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rankwire/rankwire/internal/pmi"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
 )
 
 // verdict is how the job ended.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/rankwire/rankwire/internal/pmi"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
 )
 
 func TestTheCulpritDoesNotDependOnWhoseNewsComesFirst(t *testing.T) {

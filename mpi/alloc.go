@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/segment"
+	"github.com/rankwire/rankwire/internal/mem/segment"
 )
 
 // Alloc returns n zeroed elements outside the Go heap, which make the fastest buffers
@@ -40,8 +40,8 @@ func Free[T any](c *Comm, buf []T) error {
 	if !ok {
 		return c.fail("Free", invalid("buf is not the start of memory from Alloc, or is freed already"))
 	}
-	s := found.(btl.Segment)
-	if err := w.Engine.Forget(s); err != nil {
+	s := found.(segment.Segment)
+	if err := w.Engine.Forget(btl.Segment(s)); err != nil {
 		w.allocations.Store(&whole[0], s)
 		return c.fail("Free", err)
 	}
@@ -57,12 +57,12 @@ func bytesFor[T any](w *world, n int) (int, error) {
 	return n * int(e.size), err
 }
 
-func (w *world) newSegment(size int) (btl.Segment, segment.Ref, error) {
+func (w *world) newSegment(size int) (segment.Segment, segment.Ref, error) {
 	s, ref, err := segment.New(size)
 	if err != nil {
 		return s, ref, err
 	}
-	if err := w.Engine.Keep(s); err != nil {
+	if err := w.Engine.Keep(btl.Segment(s)); err != nil {
 		return s, ref, errors.Join(err, segment.Release(s))
 	}
 	return s, ref, nil

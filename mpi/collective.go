@@ -1,7 +1,7 @@
 package mpi
 
 import (
-	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/internal/rank/coll"
 	"github.com/rankwire/rankwire/pml"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rankwire/rankwire/internal/coll/algo"
+	"github.com/rankwire/rankwire/internal/rank/coll/algo"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/rankwire/rankwire/mpi/mpitest"
 	"github.com/stretchr/testify/require"

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/internal/rank/coll"
 	"github.com/rankwire/rankwire/pml"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/rankwire/rankwire/internal/meet"
+	"github.com/rankwire/rankwire/internal/boot/meet"
 )
 
 // Listener is a TCP port at which other jobs can ask to join.

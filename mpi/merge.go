@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/meet"
+	"github.com/rankwire/rankwire/internal/boot/meet"
 )
 
 // How two sides become one communicator:

@@ -4,8 +4,8 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/rankwire/rankwire/internal/coll"
-	"github.com/rankwire/rankwire/internal/reduce"
+	"github.com/rankwire/rankwire/internal/rank/coll"
+	"github.com/rankwire/rankwire/internal/rank/reduce"
 )
 
 // Op is a reduction, which combines the ranks' buffers element by element.

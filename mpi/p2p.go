@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"github.com/rankwire/rankwire/pml"
 )
 

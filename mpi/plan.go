@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rankwire/rankwire/internal/bulk"
-	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
+	"github.com/rankwire/rankwire/internal/rank/coll"
 	"github.com/rankwire/rankwire/pml"
 )
 

@@ -3,7 +3,7 @@ package mpi
 import (
 	"reflect"
 
-	"github.com/rankwire/rankwire/internal/coll"
+	"github.com/rankwire/rankwire/internal/rank/coll"
 	"github.com/rankwire/rankwire/pml"
 )
 

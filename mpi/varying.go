@@ -3,7 +3,7 @@ package mpi
 import (
 	"slices"
 
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // A collective whose blocks vary in length takes two: one for the counts, and one for the data.

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/rankwire/rankwire/internal/exposed"
+	"github.com/rankwire/rankwire/internal/rank/exposed"
 )
 
 // Window is memory on every rank of a communicator, which the others read and write

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/exposed"
-	"github.com/rankwire/rankwire/internal/segment"
+	"github.com/rankwire/rankwire/internal/mem/segment"
+	"github.com/rankwire/rankwire/internal/rank/exposed"
 )
 
 // window is a Window without its type.
@@ -18,7 +18,7 @@ type window struct {
 	c       *Comm // a duplicate, without a context: an order that has begun is never given up
 	typ     reflect.Type
 	updater exposed.Updater
-	segment btl.Segment
+	segment segment.Segment
 	targets []target
 	orders  atomic.Uint32
 
@@ -160,7 +160,7 @@ func (w *window) close(ctx context.Context) error {
 	return errors.Join(err, w.c.fail("Window.Close", w.release(segment.Leave)))
 }
 
-func (w *window) release(free func(btl.Segment) error) error {
+func (w *window) release(free func(segment.Segment) error) error {
 	w.closed = true
 	w.stopServing()
 	w.serving.Wait()
@@ -174,7 +174,7 @@ func (w *window) release(free func(btl.Segment) error) error {
 	if w.segment.Data == nil {
 		return errors.Join(errs...)
 	}
-	if err := w.c.world.Engine.Forget(w.segment); err != nil {
+	if err := w.c.world.Engine.Forget(btl.Segment(w.segment)); err != nil {
 		return errors.Join(append(errs, err)...)
 	}
 	return errors.Join(append(errs, free(w.segment))...)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/exposed"
+	"github.com/rankwire/rankwire/internal/rank/exposed"
 )
 
 const (

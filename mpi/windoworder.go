@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/rankwire/rankwire/internal/exposed"
-	"github.com/rankwire/rankwire/internal/reduce"
+	"github.com/rankwire/rankwire/internal/rank/exposed"
+	"github.com/rankwire/rankwire/internal/rank/reduce"
 )
 
 // A rank that has not mapped a part sends its orders to a goroutine of the owner, which

@@ -10,8 +10,8 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/coll"
-	"github.com/rankwire/rankwire/internal/wireup"
+	"github.com/rankwire/rankwire/internal/rank/coll"
+	"github.com/rankwire/rankwire/internal/rank/wireup"
 )
 
 // world is what the communicators of one rank share.
@@ -98,6 +98,6 @@ func (c *Comm) Abort(code int) { c.world.Abort(code) }
 func (w *world) newComm(id uint64, rank int, members []btl.Name, hosts []int) *Comm {
 	return &Comm{
 		pml: w.Engine.NewComm(id, rank, members), world: w, rank: rank, size: len(members),
-		group: &group{members: members, hosts: hosts, layout: coll.NewGroup(rank, hosts, w.Crowded, w.Settings.Coll)},
+		group: &group{members: members, hosts: hosts, layout: coll.NewGroup(rank, hosts, w.Oversubscribed, w.Settings.Coll)},
 	}
 }

@@ -1,6 +1,6 @@
 package pml
 
-import "github.com/rankwire/rankwire/internal/bulk"
+import "github.com/rankwire/rankwire/internal/mem/bulk"
 
 // AnyType is the type of plain bytes, which match every other.
 const AnyType = 0

@@ -23,7 +23,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/fifo"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 // Errors that operations end with, possibly wrapped.

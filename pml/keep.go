@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 func (e *Engine) keepers() (keepers []btl.Keeper) {

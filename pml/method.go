@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // Method is a way to move the data of a rendezvous.

@@ -6,7 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/fifo"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 // peer is another rank, or this one. Its queues belong to no lane, so lanes can come

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // A rendezvous starts with the sender's offer. Once that is matched, the receiver

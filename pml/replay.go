@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/fifo"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 // Frames may go down with a network lane. So while a peer has another lane, copies

@@ -7,7 +7,7 @@ import (
 	"math"
 	"runtime/debug"
 
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // Action is what one step of a schedule does.

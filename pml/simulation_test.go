@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/coll"
-	"github.com/rankwire/rankwire/internal/coll/algo"
+	"github.com/rankwire/rankwire/internal/rank/coll"
+	"github.com/rankwire/rankwire/internal/rank/coll/algo"
 	"github.com/rankwire/rankwire/pml"
 	"github.com/stretchr/testify/require"
 )

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/segment"
+	"github.com/rankwire/rankwire/internal/mem/segment"
 )
 
 // verb is btl.RDMA.Get or btl.RDMA.Put.
@@ -101,7 +101,8 @@ func keptMemory(w *world, origin, target *lane) {
 	const offset = 4099
 	n := min(origin.Limits().MaxRDMA, 300_000)
 	for round := range 2 {
-		s, _, err := segment.New(offset + n)
+		mapped, _, err := segment.New(offset + n)
+		s := btl.Segment(mapped)
 		require.NoError(w, err)
 		both := func(seed int) {
 			key, deregister := w.register(target.rank, s.Data[offset:])
@@ -118,7 +119,7 @@ func keptMemory(w *world, origin, target *lane) {
 		both(2 * round)
 		keeper.Forget(s)
 		both(2*round + 1)
-		require.NoError(w, segment.Release(s))
+		require.NoError(w, segment.Release(segment.Segment(s)))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci"
-	"github.com/rankwire/rankwire/internal/jobtest"
+	"github.com/rankwire/rankwire/internal/test/jobtest"
 )
 
 const victimEnv = "CCI_TEST_VICTIM"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"golang.org/x/sys/unix"
 )
 

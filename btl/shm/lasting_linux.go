@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"golang.org/x/sys/unix"
 )
 

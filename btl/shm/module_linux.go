@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/hugepage"
+	"github.com/rankwire/rankwire/internal/mem/hugepage"
 	"golang.org/x/sys/unix"
 )
 

@@ -9,7 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"golang.org/x/sys/unix"
 )
 

@@ -12,7 +12,7 @@ import (
 //
 // Positions count bytes and only grow. A frame's stamp is stored last, and holds
 // its position and length, so the reader polls one cache line, which also holds
-// a small payload. No frame wraps: the last of a lap runs on into the slack.
+// a small payload. No frame wraps: the last before the end runs on into the slack.
 //
 // The unsafe casts below rely on a segment being 8-byte aligned, and on offsets
 // being multiples of the cell size.
@@ -94,7 +94,7 @@ func (r *ring) payload(n int) []byte {
 type writer struct {
 	ring
 	limit    uint64 // the end of the free space, as last read
-	littered uint64 // before this position, a cell may start with last lap's payload
+	littered uint64 // before this position, a cell may start with payload of the last pass
 	next     uint64 // of the reserved frame
 	length   int
 

@@ -39,8 +39,8 @@ type geometry struct {
 	Ring uint32
 }
 
-// chooseGeometry keeps a ring within half the L2 cache, so that a lap finds it there. On AMD
-// the L3 cache is near, and a writer gains more if the reader's L2 has let go of the last lap.
+// chooseGeometry keeps a ring within half the L2 cache, so that the next pass finds it there. On AMD
+// the L3 cache is near, and a writer gains more if the reader's L2 has let go of the last pass.
 func chooseGeometry(localRanks int) geometry {
 	ring := min(maxRing, ringBudget/max(localRanks, 1))
 	if !cpuid.CPU.IsVendor(cpuid.AMD) {
@@ -61,7 +61,7 @@ func (g geometry) valid() bool {
 // but not yet returned.
 func (g geometry) maxPayload() int { return int(g.Ring)/4 - stampSize }
 
-// ringBytes adds the slack that the last frame of a lap may run into.
+// ringBytes adds the slack that the last frame of a pass may run into.
 func (g geometry) ringBytes() int { return int(g.Ring + g.Ring/4) }
 
 func (g geometry) segmentBytes() int { return controlBytes + 2*g.ringBytes() }

@@ -90,8 +90,8 @@ func (m *module) disconnectFailed() {
 	m.progress() // before a new endpoint can be taken for one that these events name
 }
 
-// bury ends all that is left of a link which UCX has released.
-func (k *link) bury() {
+// purge ends all that is left of a link which UCX has released.
+func (k *link) purge() {
 	m := k.m
 	delete(m.links, k.instance)
 	for id, p := range m.pending {
@@ -158,7 +158,7 @@ func (k *link) send(b *ucp.Buffer, n int, l *lane) bool {
 func (m *module) done(id uint64, err error) {
 	p, ok := m.pending[id]
 	if !ok {
-		return // its link is buried
+		return // its link is purged
 	}
 	p.err = cmp.Or(p.err, err)
 	if p.parts--; p.parts > 0 {
@@ -178,6 +178,6 @@ func (m *module) done(id uint64, err error) {
 	case transferring:
 		p.lane.transferred(p.op, p.err)
 	case disconnecting:
-		p.link.bury()
+		p.link.purge()
 	}
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
-	"github.com/rankwire/rankwire/internal/bulk"
-	"github.com/rankwire/rankwire/internal/hugepage"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
+	"github.com/rankwire/rankwire/internal/mem/hugepage"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
-	"github.com/rankwire/rankwire/internal/fifo"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 // traits are what a module takes from its surroundings.
@@ -132,8 +132,8 @@ func (m *module) progress() bool {
 			m.arrive(e.Data)
 		case ucp.Done:
 			m.done(e.ID, e.Err)
-		case ucp.Offer:
-			m.offered(&e)
+		case ucp.RTS:
+			m.onRTS(&e)
 		case ucp.Broken:
 			m.broken(ucp.Endpoint(e.ID), e.Err)
 		}
@@ -193,7 +193,7 @@ func (m *module) Close() error {
 		m.worker.Close()
 	}
 	for _, k := range m.links {
-		k.bury()
+		k.purge()
 	}
 	return nil
 }

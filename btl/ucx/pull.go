@@ -8,7 +8,7 @@ import (
 )
 
 // Within a host, an old UCX emulates a get with two copies, though its own rendezvous
-// takes one. So there a large Get asks the target to offer the data by rendezvous.
+// takes one. So there a large Get has the target send the data by rendezvous.
 
 // minPull is worth the extra messages.
 const minPull = 32 << 10
@@ -18,13 +18,13 @@ func (l *lane) pull(dst []byte, address uint64, op btl.Op) {
 	l.signal(recordPull, name, address, uint64(len(dst)))
 }
 
-// offer trusts the address, as UCX's emulation would.
-func (l *lane) offer(name, address, size uint64) {
+// onPull trusts the address, as UCX's emulation would.
+func (l *lane) onPull(name, address, size uint64) {
 	if m, k := l.m, l.link; l.deaf {
 		l.signal(recordRefusal, name) // the engine has taken its buffers back
 	} else if k.err == nil {
 		scratch := m.worker.Buffer()
-		m.worker.Offer(k.ep, scratch, name, address, size, m.track(pending{purpose: sending, parts: 1, link: k, buffer: scratch}))
+		m.worker.SendRTS(k.ep, scratch, name, address, size, m.track(pending{purpose: sending, parts: 1, link: k, buffer: scratch}))
 	}
 }
 
@@ -34,15 +34,15 @@ func (m *module) refused(name uint64) {
 	}
 }
 
-// offered leaves the pull of a failed link for bury to end.
-func (m *module) offered(offer *ucp.Event) {
-	p := m.pending[offer.ID]
+// onRTS leaves the pull of a failed link for purge to end.
+func (m *module) onRTS(rts *ucp.Event) {
+	p := m.pending[rts.ID]
 	if p.into == nil || p.link.err != nil {
 		return
 	}
-	if !m.worker.Fetch(offer, p.into) {
+	if !m.worker.Fetch(rts, p.into) {
 		p.lane.reject()
 	}
 	p.into = nil
-	m.pending[offer.ID] = p
+	m.pending[rts.ID] = p
 }

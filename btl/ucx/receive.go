@@ -68,7 +68,7 @@ func (l *lane) deliver(records []byte) {
 			}
 			records = records[n:]
 		case n == recordPull && len(records) >= pullSize:
-			l.offer(le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:]))
+			l.onPull(le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:]))
 			records = records[pullSize:]
 		case n == recordRefusal && len(records) >= 8:
 			l.m.refused(le.Uint64(records))

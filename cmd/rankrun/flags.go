@@ -11,8 +11,8 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"github.com/rankwire/rankwire/internal/hostlist"
-	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/launch/hostlist"
+	"github.com/rankwire/rankwire/internal/launch/job"
 )
 
 // flag is a row of the help text, and what to do about it.

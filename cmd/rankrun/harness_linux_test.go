@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rankwire/rankwire/internal/control"
+	"github.com/rankwire/rankwire/internal/launch/control"
 )
 
 // patience bounds every wait. Nothing should come near it.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/rankwire/rankwire/internal/job"
-	"github.com/rankwire/rankwire/internal/settings"
-	"github.com/rankwire/rankwire/internal/wireup"
+	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/rank/settings"
+	"github.com/rankwire/rankwire/internal/rank/wireup"
 )
 
 // printInfo describes the modules on this host, and the settings that env gives.

@@ -1,9 +1,9 @@
 package main
 
 import (
-	"github.com/rankwire/rankwire/internal/agent"
-	"github.com/rankwire/rankwire/internal/control"
-	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/launch/agent"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/job"
 	"github.com/rankwire/rankwire/launcher"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/launch/job"
 )
 
 func launch(*job.Spec) int {

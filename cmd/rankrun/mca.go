@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwire/rankwire/internal/job"
-	"github.com/rankwire/rankwire/internal/settings"
+	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/rank/settings"
 )
 
 // setting returns a setter for RANKWIRE_name. It checks at once, so that errors name the flag.

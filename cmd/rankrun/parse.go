@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rankwire/rankwire/internal/job"
-	"github.com/rankwire/rankwire/internal/settings"
+	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/rank/settings"
 )
 
 // commandLine is the result of parsing. Package flag cannot do the work: mpirun's flags

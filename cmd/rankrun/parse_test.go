@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rankwire/rankwire/internal/hostlist"
-	"github.com/rankwire/rankwire/internal/job"
+	"github.com/rankwire/rankwire/internal/launch/hostlist"
+	"github.com/rankwire/rankwire/internal/launch/job"
 )
 
 func mustParse(t *testing.T, line string, environ ...string) *commandLine {

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/pmi"
-	"github.com/rankwire/rankwire/internal/tether"
+	"github.com/rankwire/rankwire/internal/boot/oob"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
 )
 
 func must[T any](v T, err error) T {
@@ -40,7 +40,7 @@ func rankMain(role string, args []string) {
 		check(c.Finalize())
 	case "future":
 		c := must(pmi.FromEnv())
-		fmt.Println("tethered:", must(c.Tether(tether.Version+1)) != nil)
+		fmt.Println("attached:", must(c.OpenOOB(oob.Version+1)) != nil)
 		check(c.Finalize())
 	case "lines":
 		for length := range strings.SplitSeq(args[0], ",") {

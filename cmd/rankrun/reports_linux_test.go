@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rankwire/rankwire/internal/settings"
+	"github.com/rankwire/rankwire/internal/rank/settings"
 )
 
 //go:embed programs_linux_test.go

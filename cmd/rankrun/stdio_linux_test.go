@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/rankwire/rankwire/internal/control"
+	"github.com/rankwire/rankwire/internal/launch/control"
 )
 
 func TestLinesOfAnyLengthStayWhole(t *testing.T) {

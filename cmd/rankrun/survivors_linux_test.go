@@ -64,12 +64,12 @@ func TestARankOfAnotherReleaseRunsUnlessItMustBeTold(t *testing.T) {
 	t.Parallel()
 	const mismatch = `rank \d speaks monitoring protocol \d+ and rankrun \d+: build both from one release of Rankwire`
 	r := newTrial(t, "-n", "2", "rank", "future").finish(0)
-	assert.Equal(t, []string{"tethered: false", "tethered: false"}, r.lines())
+	assert.Equal(t, []string{"attached: false", "attached: false"}, r.lines())
 	assert.Regexp(t, `^rankrun: warning: `+mismatch+`.*\n$`, r.stderr.String())
 	assert.Regexp(t, `rankrun: `+mismatch+`\n$`, newTrial(t, "-n", "2", "--keep-going", "rank", "future").finish(1).stderr.String())
 }
 
-func TestEachProgramOfAScriptHasItsOwnTether(t *testing.T) {
+func TestEachProgramOfAScriptHasItsOwnOOB(t *testing.T) {
 	t.Parallel()
 	r := newTrial(t, "-n", "2", "--keep-going", "--stats", "sh", "-c", "rank traffic && rank traffic").finish(0)
 	assert.Contains(t, tidy(r.stderr.String()), "\n  Send | 6 | ")

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/rankwire/rankwire/internal/jobtest"
+	"github.com/rankwire/rankwire/internal/test/jobtest"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/stretchr/testify/assert"
 )

@@ -14,10 +14,10 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/rankwire/rankwire/btl/self"
-	"github.com/rankwire/rankwire/internal/monitor"
-	"github.com/rankwire/rankwire/internal/pmi"
-	"github.com/rankwire/rankwire/internal/settings"
-	"github.com/rankwire/rankwire/internal/wireup"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
+	"github.com/rankwire/rankwire/internal/rank/monitor"
+	"github.com/rankwire/rankwire/internal/rank/settings"
+	"github.com/rankwire/rankwire/internal/rank/wireup"
 	"github.com/rankwire/rankwire/mpi"
 )
 
@@ -101,7 +101,7 @@ type job struct {
 	options  Options
 	settings settings.Settings
 	monitor  *monitor.Monitor
-	tethers  sync.WaitGroup
+	channels sync.WaitGroup
 	sockets  []*pmi.Socket // by rank, for processes
 
 	mu       sync.Mutex

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/pmi"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/mpi"
 )
 
@@ -60,7 +60,7 @@ func (j *job) runProcesses() {
 	defer j.closeMonitor()
 	j.onEnd(kill)
 	j.sockets = make([]*pmi.Socket, j.size)
-	j.OnTether = func(rank, _ int) bool { return j.takeTether(rank, j.sockets[rank]) } // the ranks are this same binary
+	j.OnOOB = func(rank, _ int) bool { return j.takeOOB(rank, j.sockets[rank]) } // the ranks are this same binary
 	var all sync.WaitGroup
 	for rank := range j.size {
 		all.Go(func() {

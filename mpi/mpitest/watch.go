@@ -4,9 +4,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/rankwire/rankwire/internal/monitor"
-	"github.com/rankwire/rankwire/internal/pmi"
-	"github.com/rankwire/rankwire/internal/tether"
+	"github.com/rankwire/rankwire/internal/boot/oob"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
+	"github.com/rankwire/rankwire/internal/rank/monitor"
 )
 
 // Options change how a job is watched. The zero value leaves that to the environment.
@@ -65,22 +65,22 @@ func (j *job) startMonitor() {
 }
 
 func (j *job) closeMonitor() {
-	j.tethers.Wait()
+	j.channels.Wait()
 	if err := j.monitor.Close(); err != nil {
 		j.t.Error("mpitest:", err)
 	}
 }
 
-// takeTether connects a rank that is a process to the monitor.
-func (j *job) takeTether(rank int, socket *pmi.Socket) bool {
-	file := socket.TakeTether()
+// takeOOB connects a rank that is a process to the monitor.
+func (j *job) takeOOB(rank int, socket *pmi.Socket) bool {
+	file := socket.TakeOOB()
 	if file == nil {
 		return false
 	}
-	conn := tether.NewConn(file)
+	conn := oob.NewConn(file)
 	j.monitor.Attach(rank, conn.Post)
-	j.tethers.Go(func() {
-		conn.Receive(func(m tether.Message) { j.monitor.Handle(rank, m) })
+	j.channels.Go(func() {
+		conn.Receive(func(m oob.Message) { j.monitor.Handle(rank, m) })
 		j.monitor.Detach(rank)
 	})
 	return true

@@ -7,7 +7,7 @@ import (
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
-	"github.com/rankwire/rankwire/internal/fifo"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 // The target answers operations in the order in which it was asked, so they need

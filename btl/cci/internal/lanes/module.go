@@ -132,7 +132,7 @@ func (m *Module) peer(name btl.Name) *peer {
 	return p
 }
 
-func (m *Module) offer(pair netif.Pair) []byte {
+func (m *Module) describe(pair netif.Pair) []byte {
 	return wire.Lane{
 		Local: pair.Local, Remote: pair.Remote,
 		EagerLimit: int64(m.cfg.EagerLimit), Bandwidth: m.cfg.Host.Bandwidth(pair),
@@ -148,5 +148,5 @@ func (m *Module) requested(name btl.Name, payload []byte) (core.Handler, []byte)
 	if p.weDecide() && p.has(pair) {
 		return nil, []byte(duplicate)
 	}
-	return p.newLane(pair), m.offer(pair)
+	return p.newLane(pair), m.describe(pair)
 }

@@ -20,7 +20,7 @@ import (
 const (
 	duplicate = "those interfaces have a lane already"
 	// A path that the peer turned down or dropped is tried again, since the peer
-	// may have been crowded, or not have seen yet that an old lane is closed.
+	// may have been overloaded, or not have seen yet that an old lane is closed.
 	retries    = 10
 	firstRetry = 5 * time.Millisecond
 )
@@ -72,7 +72,7 @@ func (p *peer) try(a attempt) {
 	l := p.newLane(a.path.Pair)
 	l.attempt = a
 	var err error
-	if l.conn, err = m.ep.Connect(p.name, a.path.From, a.path.To, m.offer(l.pair), l); err != nil {
+	if l.conn, err = m.ep.Connect(p.name, a.path.From, a.path.To, m.describe(l.pair), l); err != nil {
 		m.ep.After(0, func() { l.Closed(err) }) // the sink may be called only from Poll
 	}
 }

@@ -161,7 +161,7 @@ func (l *tcpLink) Flush() {
 		return // still full
 	}
 	for l.out.Unsent() > 0 {
-		n, offered, errno := l.write()
+		n, tried, errno := l.write()
 		if errno != 0 && !again(errno) {
 			l.writeErr, l.mute = l.cause(errno), true
 			l.out.Discard()
@@ -170,7 +170,7 @@ func (l *tcpLink) Flush() {
 		}
 		l.out.Advance(n)
 		l.out.Release(l.out.Sent())
-		if n < offered {
+		if n < tried {
 			l.net.want(&l.socket, unix.EPOLLIN|unix.EPOLLOUT)
 			return
 		}
@@ -178,21 +178,21 @@ func (l *tcpLink) Flush() {
 }
 
 // write makes one system call.
-func (l *tcpLink) write() (n, offered int, errno unix.Errno) {
+func (l *tcpLink) write() (n, tried int, errno unix.Errno) {
 	at, unsent := l.out.Sent(), l.out.Unsent()
 	if piece := l.out.Piece(at, unsent); len(piece) == unsent {
 		n, errno = send(l.fd, piece)
 		return n, unsent, errno
 	}
 	parts := l.net.parts[:0]
-	for offered < unsent && len(parts) < cap(parts) {
-		piece := l.out.Piece(at+int64(offered), unsent-offered)
+	for tried < unsent && len(parts) < cap(parts) {
+		piece := l.out.Piece(at+int64(tried), unsent-tried)
 		parts = append(parts, iovec(piece))
-		offered += len(piece)
+		tried += len(piece)
 	}
 	n, errno = sendmsg(l.fd, parts)
 	clear(parts)
-	return n, offered, errno
+	return n, tried, errno
 }
 
 // Undelivered includes what the peer's kernel has not acknowledged: closing a

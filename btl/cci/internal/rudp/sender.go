@@ -5,7 +5,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
-	"github.com/rankwire/rankwire/internal/fifo"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"sort"
 
-	"github.com/rankwire/rankwire/internal/fifo"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 // Lender names whoever lent bytes to a queue. It is never zero.

@@ -94,8 +94,8 @@ static void empty(rw_worker *w, struct queue *q) {
     q->size = 0;
 }
 
-static ucs_status_t on_offer(rw_worker *w, const void *header, size_t header_size, void *offer, size_t size) {
-    rw_event event = {.kind = RW_OFFER, .length = size, .lent = offer};
+static ucs_status_t on_rts(rw_worker *w, const void *header, size_t header_size, void *rts, size_t size) {
+    rw_event event = {.kind = RW_RTS, .length = size, .lent = rts};
     if (header_size != sizeof event.id || size > UINT32_MAX) return UCS_OK; // not one of ours
     memcpy(&event.id, header, sizeof event.id);
     push(w, event);
@@ -106,7 +106,7 @@ static ucs_status_t on_offer(rw_worker *w, const void *header, size_t header_siz
 static ucs_status_t on_message(void *arg, const void *header, size_t header_size, void *data, size_t size,
                                const ucp_am_recv_param_t *param) {
     rw_worker *w = arg;
-    if (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) return on_offer(w, header, header_size, data, size);
+    if (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) return on_rts(w, header, header_size, data, size);
     if (size > UINT16_MAX) return UCS_OK; // not one of ours
     if (size >= LEND_FROM && param->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA) {
         push(w, (rw_event){.kind = RW_MESSAGE, .length = size, .lent = data});
@@ -296,22 +296,22 @@ void rw_transfer(rw_worker *w, uintptr_t ep, int put, uintptr_t local, size_t si
           op);
 }
 
-void rw_offer(rw_worker *w, uintptr_t ep, uintptr_t header, uintptr_t data, size_t size, uint64_t id) {
+void rw_send_rts(rw_worker *w, uintptr_t ep, uintptr_t header, uintptr_t data, size_t size, uint64_t id) {
     ucp_request_param_t param =
         request(w, UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE, UCP_AM_SEND_FLAG_RNDV);
     track(w, w->ucp_am_send_nbx((ucp_ep_h)ep, MESSAGE_ID, (void *)header, sizeof id, (void *)data, size, &param),
           (struct pending){.id = id});
 }
 
-void rw_fetch(rw_worker *w, rw_event *offer, uintptr_t local) {
+void rw_fetch(rw_worker *w, rw_event *rts, uintptr_t local) {
     ucp_request_param_t param = request(w, UCP_OP_ATTR_FIELD_MEMORY_TYPE, 0);
     struct fetch *f = must(malloc(sizeof *f));
-    *f = (struct fetch){w, offer->id};
+    *f = (struct fetch){w, rts->id};
     param.cb.recv_am = on_fetched;
     param.user_data = f;
-    ucs_status_ptr_t started = w->ucp_am_recv_data_nbx(w->worker, offer->lent, (void *)local, offer->length, &param);
+    ucs_status_ptr_t started = w->ucp_am_recv_data_nbx(w->worker, rts->lent, (void *)local, rts->length, &param);
     if (!UCS_PTR_IS_PTR(started)) on_fetched(NULL, UCS_PTR_STATUS(started), 0, f);
-    offer->lent = NULL;
+    rts->lent = NULL;
     w->reading.lent--;
 }
 

@@ -9,12 +9,12 @@
 
 typedef struct rw_worker rw_worker;
 
-enum rw_kind { RW_MESSAGE = 1, RW_DONE, RW_BROKEN, RW_OFFER };
+enum rw_kind { RW_MESSAGE = 1, RW_DONE, RW_BROKEN, RW_RTS };
 
 // An event is followed in the queue by `copied` bytes, padded to a multiple of 8.
 typedef struct {
-    uint64_t id;     // RW_DONE, RW_OFFER: the operation. RW_BROKEN: the endpoint
-    void *lent;      // a message that is still in UCX's buffer, or an offer, or NULL
+    uint64_t id;     // RW_DONE, RW_RTS: the operation. RW_BROKEN: the endpoint
+    void *lent;      // a message that is still in UCX's buffer, or an RTS, or NULL
     uint32_t length; // of the message
     uint32_t copied;
     int32_t kind;
@@ -59,8 +59,8 @@ int rw_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_
 // Each of these ends in one RW_DONE.
 void rw_transfer(rw_worker *w, uintptr_t ep, int put, uintptr_t local, size_t size, uintptr_t region,
                  uint64_t remote, const char *key, uint64_t id);
-void rw_offer(rw_worker *w, uintptr_t ep, uintptr_t header, uintptr_t data, size_t size, uint64_t id);
-void rw_fetch(rw_worker *w, rw_event *offer, uintptr_t local);
+void rw_send_rts(rw_worker *w, uintptr_t ep, uintptr_t header, uintptr_t data, size_t size, uint64_t id);
+void rw_fetch(rw_worker *w, rw_event *rts, uintptr_t local);
 int rw_flush(rw_worker *w, uintptr_t ep, uint64_t id);
 void rw_disconnect(rw_worker *w, uintptr_t ep, uint64_t id);
 

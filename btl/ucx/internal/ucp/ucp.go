@@ -22,7 +22,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/rankwire/rankwire/internal/bulk"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // Worker is a UCP context with its one worker. It takes one call at a time, but
@@ -57,7 +57,7 @@ const (
 	Message Kind = C.RW_MESSAGE // Data has arrived
 	Done    Kind = C.RW_DONE    // the operation ID has ended
 	Broken  Kind = C.RW_BROKEN  // the endpoint ID has failed
-	Offer   Kind = C.RW_OFFER   // a peer offers the data named ID, for Fetch, until the next Poll
+	RTS     Kind = C.RW_RTS     // a peer is ready to send the data named ID, for Fetch, until the next Poll
 )
 
 // Event is something that happened in Poll. Data is valid until the next Poll.
@@ -123,7 +123,7 @@ func (w *Worker) Next(e *Event) bool {
 	}
 	c, rest := (*C.rw_event)(unsafe.Pointer(&w.batch[0])), w.batch[C.sizeof_rw_event:]
 	e.Kind, e.ID, e.Err, e.Data = Kind(c.kind), uint64(c.id), w.check(c.status), rest[:c.copied]
-	if e.Kind == Offer {
+	if e.Kind == RTS {
 		e.c = c
 	} else if c.lent != nil {
 		e.Data = unsafe.Slice((*byte)(c.lent), c.length)
@@ -175,21 +175,21 @@ func (w *Worker) Transfer(ep Endpoint, way Direction, local []byte, in Region, r
 		C.uintptr_t(in), C.uint64_t(remote), chars(key), C.uint64_t(id))
 }
 
-// EmulatesLocalRDMA reports whether Transfer copies twice within a host, where Offer and Fetch copy once.
+// EmulatesLocalRDMA reports whether Transfer copies twice within a host, where SendRTS and Fetch copy once.
 func (w *Worker) EmulatesLocalRDMA() bool { return C.rw_minor(w.c) < 16 }
 
-// Offer lets the peer Fetch size bytes at an address, under a name. UCX has scratch until a Done with id.
-func (w *Worker) Offer(ep Endpoint, scratch *Buffer, name, address, size, id uint64) {
+// SendRTS lets the peer Fetch size bytes at an address, under a name. UCX has scratch until a Done with id.
+func (w *Worker) SendRTS(ep Endpoint, scratch *Buffer, name, address, size, id uint64) {
 	binary.NativeEndian.PutUint64(scratch[:], name)
-	C.rw_offer(w.c, C.uintptr_t(ep), C.uintptr_t(bulk.Address(scratch[:])), C.uintptr_t(address), C.size_t(size), C.uint64_t(id))
+	C.rw_send_rts(w.c, C.uintptr_t(ep), C.uintptr_t(bulk.Address(scratch[:])), C.uintptr_t(address), C.size_t(size), C.uint64_t(id))
 }
 
-// Fetch reports whether an offer is as long as local. It then fills that, and ends in a Done with the offer's ID.
-func (w *Worker) Fetch(offer *Event, local []byte) bool {
-	if int(offer.c.length) != len(local) {
+// Fetch reports whether an RTS is as long as local. It then fills that, and ends in a Done with its ID.
+func (w *Worker) Fetch(rts *Event, local []byte) bool {
+	if int(rts.c.length) != len(local) {
 		return false
 	}
-	C.rw_fetch(w.c, offer.c, C.uintptr_t(bulk.Address(local)))
+	C.rw_fetch(w.c, rts.c, C.uintptr_t(bulk.Address(local)))
 	return true
 }
 

@@ -1,0 +1,269 @@
+//go:build linux
+
+// Package agent runs one host's ranks for rankrun, and outlives rankrun just long enough
+// to clean up. It decides nothing about the job: it reports, and does as it is told.
+package agent
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/rankwire/rankwire/internal/boot/oob"
+	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/proctree"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
+)
+
+// linger is how long the ranks' children, such as a tee, may go on writing after the last rank.
+const linger = 500 * time.Millisecond
+
+// agent belongs to the goroutine in run. Others use only conn and the channels.
+type agent struct {
+	conn    *control.Conn
+	lost    <-chan struct{} // closed when rankrun's stream has ended or fallen silent; nil until it is read
+	scratch string          // a temporary folder, made on first use
+
+	builds   map[int]build // by pid
+	shipped  map[int]*os.File
+	plan     control.Plan
+	commands map[int]command // by program
+	bindings []binding       // by local rank
+
+	ranks   map[int]*rank // by rank
+	running map[int]*rank // by pid
+	hangups *hangups
+	started bool
+
+	input   chan []byte
+	window  chan struct{} // holds a token for each frame of output without credit
+	swept   chan struct{} // closed once no process is left to write output
+	readers sync.WaitGroup
+}
+
+// failure is an error with an exit code of its own.
+type failure struct {
+	code int
+	error
+}
+
+// errKilled ends the loop at rankrun's request.
+var errKilled = errors.New("killed")
+
+// Main serves rankrun on standard input and output until the job is over.
+func Main(remote bool) {
+	a := &agent{
+		conn: control.NewConn(), builds: map[int]build{}, shipped: map[int]*os.File{},
+		commands: map[int]command{}, ranks: map[int]*rank{}, running: map[int]*rank{},
+		input: make(chan []byte, control.Window+1), window: make(chan struct{}, control.Window), swept: make(chan struct{}),
+	}
+	// Under another name, the agent survives a "killall -9 rankrun" and cleans up after it.
+	_ = os.WriteFile("/proc/self/comm", []byte("rankwire-agent"), 0)
+	fmt.Println(control.Greeting + control.Version)
+	go a.conn.Transmit(os.Stdout)
+
+	if err := a.run(remote); err != nil && !errors.Is(err, errKilled) {
+		f := failure{1, err}
+		errors.As(err, &f)
+		a.conn.Send(control.Frame{Kind: control.Failed, Value: f.code, Data: []byte(err.Error())})
+	}
+	a.cleanUp()
+	a.conn.Send(control.Frame{Kind: control.Done})
+	a.flush(remote)
+}
+
+func (a *agent) run(remote bool) error {
+	children, signals := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// A write to a rank that has just died raises this too. Ignoring it would pass to the ranks.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if err := proctree.Adopt(); err != nil {
+		return err
+	}
+
+	inbox := fifo.New[control.Frame]()
+	lost, cancel := context.WithCancelCause(context.Background())
+	lose := func(err error) { cancel(fmt.Errorf("the agent lost rankrun: %w", err)) }
+	a.lost = lost.Done()
+	go func() { lose(a.conn.Receive(bufio.NewReader(os.Stdin), inbox.Put)) }()
+	if remote {
+		go func() {
+			if err := a.conn.Watch(); err != nil {
+				lose(err)
+			}
+		}()
+	}
+
+	for !a.started || len(a.running) > 0 {
+		select {
+		case <-inbox.Ready():
+			for _, f := range inbox.Take() {
+				if err := a.handle(f); err != nil {
+					return err
+				}
+			}
+		case <-children:
+			if err := a.reap(); err != nil {
+				return err
+			}
+		case s := <-signals:
+			return fmt.Errorf("the agent received signal %d (%v)", s, s)
+		case <-lost.Done():
+			return context.Cause(lost)
+		}
+	}
+	return a.awaitOutput(lost, inbox)
+}
+
+func (a *agent) handle(f control.Frame) error {
+	switch f.Kind {
+	case control.Build:
+		return a.build(f.Value, f.Data)
+	case control.File:
+		return a.store(f.Value, f.Data)
+	case control.Prepare:
+		return a.prepare(f.Data)
+	case control.Start:
+		return a.start()
+	case control.PMI:
+		a.ranks[f.Rank].reply(f.Data)
+	case control.OOB:
+		a.ranks[f.Rank].tell(oob.Message{Kind: oob.Kind(f.Value), Data: f.Data})
+	case control.Input:
+		a.input <- f.Data
+	case control.Credit:
+		select {
+		case <-a.window:
+		default:
+		}
+	case control.Signal:
+		a.signal(syscall.Signal(f.Value))
+	case control.Suspend:
+		a.conn.Excuse(true)
+		a.signal(syscall.SIGSTOP)
+		a.conn.Send(control.Frame{Kind: control.Suspended})
+	case control.Resume:
+		a.conn.Excuse(false)
+		a.signal(syscall.SIGCONT)
+	case control.Sync:
+		defer a.conn.Send(f)
+		return a.reap()
+	case control.Kill:
+		return errKilled
+	default:
+		return fmt.Errorf("the agent received a frame of unknown kind %d", f.Kind)
+	}
+	return nil
+}
+
+// signal reaches each rank's process group, and so the program inside a wrapper script.
+func (a *agent) signal(s syscall.Signal) {
+	for pid := range a.running {
+		if s != syscall.SIGUSR1 {
+			_ = syscall.Kill(-pid, s)
+		} else if catches(pid, s) { // it asks for a report, and must not kill
+			_ = syscall.Kill(pid, s)
+		}
+	}
+}
+
+func (a *agent) reap() error {
+	for pid, status := range proctree.Reap {
+		if err := a.exited(pid, status); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *agent) exited(pid int, status syscall.WaitStatus) error {
+	if b, ok := a.builds[pid]; ok {
+		delete(a.builds, pid)
+		return a.built(b, status)
+	}
+	if r, ok := a.running[pid]; ok {
+		delete(a.running, pid)
+		if a.plan.KeepGoing && status.Signaled() {
+			_ = syscall.Kill(-pid, syscall.SIGKILL) // a program must not live on after its wrapper, as a lost rank
+		}
+		a.hangups.report(a.conn)
+		a.conn.Send(control.Frame{Kind: control.Exit, Rank: r.id, Value: int(status)})
+	}
+	return nil
+}
+
+// awaitOutput returns when every pipe has ended, or what holds one open has had its time.
+func (a *agent) awaitOutput(lost context.Context, inbox *fifo.Queue[control.Frame]) error {
+	ended := make(chan struct{})
+	go func() {
+		a.readers.Wait()
+		close(ended)
+	}()
+	for deadline := time.After(linger); ; {
+		select {
+		case <-inbox.Ready():
+			for _, f := range inbox.Take() {
+				if err := a.handle(f); err != nil {
+					return err
+				}
+			}
+		case <-deadline:
+			// Time spent on a slow reader of rankrun's output is not the writer's fault.
+			if len(a.window) < cap(a.window) {
+				return nil
+			}
+			deadline = time.After(linger)
+		case <-ended:
+			return nil
+		case <-lost.Done():
+			return context.Cause(lost)
+		}
+	}
+}
+
+func (a *agent) cleanUp() {
+	a.signal(syscall.SIGKILL)
+	if err := proctree.KillAll(); err != nil {
+		a.notice(err.Error())
+	}
+	if a.scratch != "" {
+		if err := os.RemoveAll(a.scratch); err != nil {
+			a.notice(err.Error())
+		}
+	}
+	close(a.swept)
+	for _, r := range a.ranks {
+		r.endOutput()
+	}
+	a.readers.Wait()
+	for _, r := range a.ranks {
+		r.awaitOOB()
+	}
+}
+
+// flush waits for the last frames to be written. A dead network would never take them.
+func (a *agent) flush(remote bool) {
+	var deadline <-chan time.Time
+	if remote {
+		// srun may drop the last output of a task that exits before rankrun has ended the stream.
+		if a.lost != nil {
+			<-a.lost
+		}
+		deadline = time.After(time.Minute)
+	}
+	select {
+	case <-a.conn.Close():
+	case <-deadline:
+	}
+}
+
+func (a *agent) notice(text string) {
+	a.conn.Send(control.Frame{Kind: control.Notice, Data: []byte(text)})
+}

@@ -1,0 +1,86 @@
+package hugepage
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rankwire/rankwire/internal/mem/bulk"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	hugePage = 2 << 20
+	// These count how many times over a buffer's huge pages have been carried. The request
+	// is repeated because Go splits a huge page when it returns a part of it.
+	firstCollapse = 64
+	nextCollapse  = 1024
+	// The kernel refuses while a peer is in the middle of a copy.
+	collapseTries = 16
+)
+
+// Mover takes one call at a time. The zero Mover moves nothing.
+type Mover struct {
+	allowed      bool
+	enabled      sync.Once
+	busy, closed atomic.Bool
+	working      sync.WaitGroup
+	buffers      [64]traffic // by their first huge page
+}
+
+type traffic struct {
+	start   uint64
+	carried int64
+}
+
+// Enable has no effect under the administrator's "never", which MADV_COLLAPSE would ignore.
+func (h *Mover) Enable() {
+	h.enabled.Do(func() {
+		setting, err := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
+		h.allowed = err == nil && !bytes.Contains(setting, []byte("[never]")) && os.Getpagesize() == 4096
+	})
+}
+
+// Note counts a transfer of buf, and may start to move it.
+func (h *Mover) Note(buf []byte) {
+	if start, end := h.count(buf); start < end {
+		h.working.Go(func() { h.collapse(start, end) })
+	}
+}
+
+// Close ends the move that is under way.
+func (h *Mover) Close() {
+	h.closed.Store(true)
+	h.working.Wait()
+}
+
+// count returns the range that is due to move, which is mostly empty.
+func (h *Mover) count(buf []byte) (start, end uint64) {
+	start, end = bulk.Address(buf)&^(hugePage-1), (bulk.Address(buf)+uint64(len(buf))+hugePage-1)&^(hugePage-1)
+	t := &h.buffers[start/hugePage%uint64(len(h.buffers))]
+	if t.start != start {
+		*t = traffic{start: start}
+	}
+	span := int64(end - start)
+	if t.carried += int64(len(buf)); !h.allowed || t.carried <= firstCollapse*span || h.busy.Swap(true) {
+		return 0, 0
+	}
+	t.carried -= nextCollapse * span
+	return start, end
+}
+
+// collapse has a goroutine of its own, since the kernel may first have to compact memory.
+func (h *Mover) collapse(start, end uint64) {
+	defer h.busy.Store(false)
+	for tries := 1; start < end && !h.closed.Load(); tries++ {
+		_, _, errno := unix.Syscall(unix.SYS_MADVISE, uintptr(start), hugePage, unix.MADV_COLLAPSE)
+		if errors.Is(errno, unix.EAGAIN) && tries < collapseTries {
+			time.Sleep(time.Millisecond)
+		} else { // after any other failure, copies are just as slow as before
+			start, tries = start+hugePage, 0
+		}
+	}
+}

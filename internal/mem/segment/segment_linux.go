@@ -1,0 +1,62 @@
+package segment
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// New returns size bytes of zeros, which start on a page.
+func New(size int) (Segment, Ref, error) {
+	// Pages are taken as they are touched, when running out would kill the process.
+	var host unix.Sysinfo_t
+	if unix.Sysinfo(&host) == nil {
+		if total := uint64(host.Totalram+host.Totalswap) * uint64(host.Unit); uint64(size) > total { //nolint:unconvert // narrower on 32-bit systems
+			return Segment{}, Ref{}, fmt.Errorf("%d bytes are more than this host's memory of %d", size, total)
+		}
+	}
+	fd, err := unix.MemfdCreate("rankwire-segment", unix.MFD_CLOEXEC)
+	if err != nil {
+		return Segment{}, Ref{}, fmt.Errorf("memfd_create: %w", err)
+	}
+	var stat unix.Stat_t
+	s := Segment{FD: fd}
+	if err = errors.Join(unix.Ftruncate(fd, int64(size)), unix.Fstat(fd, &stat)); err == nil {
+		s.Data, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	}
+	if err != nil {
+		return Segment{}, Ref{}, errors.Join(fmt.Errorf("mapping %d bytes: %w", size, err), unix.Close(fd))
+	}
+	return s, Ref{int32(os.Getpid()), int32(fd), stat.Ino, int64(size)}, nil
+}
+
+// Release gives the pages back, even if other processes still map them.
+func Release(s Segment) error {
+	return errors.Join(
+		unix.Fallocate(s.FD, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, int64(len(s.Data)+os.Getpagesize())),
+		Leave(s))
+}
+
+// Leave is Release for a segment that others may still use: the pages go with the last of them.
+func Leave(s Segment) error { return errors.Join(unix.Munmap(s.Data), unix.Close(s.FD)) }
+
+// Attach maps a segment of a process on this host.
+func Attach(ref Ref) ([]byte, error) {
+	// In another PID namespace the number names a stranger, whose files are not even opened.
+	path := fmt.Sprintf("/proc/%d/fd/%d", ref.PID, ref.FD)
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil || stat.Ino != ref.Inode || stat.Size != ref.Size || stat.Nlink != 0 {
+		return nil, fmt.Errorf("%s is not the segment", path)
+	}
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return unix.Mmap(int(file.Fd()), 0, int(ref.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+}
+
+// Detach undoes Attach.
+func Detach(memory []byte) error { return unix.Munmap(memory) }

@@ -1,0 +1,23 @@
+//go:build !linux
+
+package segment
+
+import "errors"
+
+// New returns heap memory, since all ranks are in this process. The allocator aligns
+// a block of this size for any element.
+func New(size int) (Segment, Ref, error) {
+	return Segment{Data: make([]byte, size, max(size, 64)), FD: -1}, Ref{}, nil
+}
+
+// Release leaves the memory to the collector.
+func Release(Segment) error { return nil }
+
+// Leave is Release.
+func Leave(Segment) error { return nil }
+
+// Attach needs Linux.
+func Attach(Ref) ([]byte, error) { return nil, errors.ErrUnsupported }
+
+// Detach undoes Attach.
+func Detach([]byte) error { return nil }

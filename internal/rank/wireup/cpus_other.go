@@ -1,0 +1,11 @@
+//go:build !linux
+
+package wireup
+
+import "math"
+
+type runQueue struct{}
+
+func (*runQueue) running() int { return math.MaxInt }
+
+func cpusOf(int) int { return 0 }

@@ -1,0 +1,272 @@
+// Package wireup brings a rank into its job: it opens the modules that the job
+// needs, publishes their addresses, and fetches a peer's on first use.
+package wireup
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/self"
+	"github.com/rankwire/rankwire/internal/boot/oob"
+	"github.com/rankwire/rankwire/internal/boot/pmi"
+	"github.com/rankwire/rankwire/internal/rank/monitor"
+	"github.com/rankwire/rankwire/internal/rank/observe"
+	"github.com/rankwire/rankwire/internal/rank/settings"
+	"github.com/rankwire/rankwire/pml"
+)
+
+// Options say how a rank was started.
+type Options struct {
+	// Launcher is nil in a world of one.
+	Launcher *pmi.Client
+	Settings settings.Settings
+	// Hub is shared by ranks that are goroutines of one process, and otherwise nil.
+	Hub *self.Hub
+	// Monitor is set if the job's monitor is in this process.
+	Monitor *monitor.Monitor
+	// Exit ends the rank, after Abort.
+	Exit func(code int)
+}
+
+// Rank is a running member of a job.
+type Rank struct {
+	Options
+	Engine *pml.Engine
+	Self   btl.Name
+	// Hosts has a number for each rank of the job, equal for those on one host.
+	Hosts []int
+	// Oversubscribed says that ranks outnumber CPUs on rank 0's host. It is the same on all ranks.
+	Oversubscribed bool
+
+	observer *observe.Observer
+	secret   []byte
+	opening  sync.Mutex // guards modules, after Start
+	modules  []opened   // best first
+	joined   joined
+	fetches  sync.WaitGroup
+}
+
+// FromEnv starts this process's rank, as its environment describes it.
+func FromEnv() (*Rank, error) {
+	s, err := settings.Load(os.Getenv)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", pml.ErrInvalid, err)
+	}
+	launcher, err := pmi.FromEnv()
+	if err != nil {
+		return nil, err
+	}
+	return Start(Options{Launcher: launcher, Settings: s, Exit: os.Exit})
+}
+
+// Start returns once every rank of the job can be dialled.
+func Start(opt Options) (*Rank, error) {
+	r := &Rank{Options: opt, Hosts: []int{0}}
+	var err error
+	r.observer, err = observe.Attach(observe.Config{Settings: opt.Settings, Launcher: opt.Launcher, Monitor: opt.Monitor, Abort: r.Abort})
+	if err != nil {
+		return nil, err
+	}
+	if err := r.meet(); err != nil {
+		return nil, errors.Join(err, r.observer.Close())
+	}
+	r.Engine = r.observer.NewEngine(r.engineConfig())
+	err = r.openModules()
+	if err == nil && r.Launcher != nil {
+		if err = r.Launcher.Put(rankKey("modex", r.Self.Rank), r.modex().encode()); err == nil {
+			err = r.Launcher.Barrier()
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.Engine.Close(), r.observer.Close())
+	}
+	r.observer.Enter(oob.Running)
+	return r, nil
+}
+
+func rankKey(what string, rank int32) string {
+	return "rankwire-" + what + "-" + strconv.Itoa(int(rank))
+}
+
+// The job info is what rank 0 decides for the job: version:1 oversubscribed:1 id:8 secret:32.
+const (
+	jobInfoKey  = "rankwire-charter" // the same in every release, so that a rank of another finds the version
+	jobInfoSize = 42
+)
+
+// meet agrees with the other ranks on the job's id and secret, and on who is where.
+func (r *Rank) meet() error {
+	info := make([]byte, jobInfoSize)
+	rand.Read(info)
+	info[0], info[1] = version, 0
+	if r.Launcher != nil {
+		r.Self.Rank = int32(r.Launcher.Rank())
+		var err error
+		if r.Hosts, err = r.findHosts(); err != nil {
+			return err
+		}
+		if r.oversubscribedHere() {
+			info[1] = 1
+		}
+		if info, err = r.shareJobInfo(info); err != nil {
+			return err
+		}
+	}
+	r.Oversubscribed, r.Self.Job, r.secret = info[1] == 1, binary.LittleEndian.Uint64(info[2:]), info[10:]
+	return nil
+}
+
+func (r *Rank) shareJobInfo(proposal []byte) ([]byte, error) {
+	// Where rank 0 may be dead, all propose, and rankrun keeps the last.
+	if r.Self.Rank == 0 || r.Launcher.KeepGoing() {
+		if err := r.Launcher.Put(jobInfoKey, proposal); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.Launcher.Barrier(); err != nil {
+		return nil, err
+	}
+	info, err := r.Launcher.Get(jobInfoKey)
+	if err != nil {
+		return nil, fmt.Errorf("rank 0 does not seem to be a Rankwire program: %w", err)
+	}
+	if err := checkVersion(info); err != nil {
+		return nil, fmt.Errorf("rank 0: %w", err)
+	}
+	if len(info) != jobInfoSize {
+		return nil, errors.New("rank 0 published malformed job info")
+	}
+	return info, nil
+}
+
+// findHosts asks every rank, where the launcher does not say.
+func (r *Rank) findHosts() ([]int, error) {
+	if hosts := r.Launcher.Hosts(); hosts != nil {
+		return hosts, nil
+	}
+	name, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(r.Launcher.Put(rankKey("host", r.Self.Rank), []byte(name)), r.Launcher.Barrier()); err != nil {
+		return nil, err
+	}
+	hosts, numbers := make([]int, r.Launcher.Size()), map[string]int{}
+	for rank := range hosts {
+		name, err := r.Launcher.Get(rankKey("host", int32(rank)))
+		if err != nil {
+			return nil, err
+		}
+		if _, known := numbers[string(name)]; !known {
+			numbers[string(name)] = len(numbers)
+		}
+		hosts[rank] = numbers[string(name)]
+	}
+	return hosts, nil
+}
+
+func (r *Rank) localRanks() (n int) {
+	for _, host := range r.Hosts {
+		if host == r.Hosts[r.Self.Rank] {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *Rank) launcherPID() int {
+	if r.Launcher == nil {
+		return 0
+	}
+	return r.Launcher.LauncherPID()
+}
+
+// cpus counts the launcher's too, since a bound rank sees only its own.
+func (r *Rank) cpus() int { return max(runtime.NumCPU(), cpusOf(r.launcherPID())) }
+
+func (r *Rank) oversubscribedHere() bool { return r.localRanks() > r.cpus() }
+
+func (r *Rank) engineConfig() pml.Config {
+	start := time.Now()
+	cfg := pml.Config{
+		Self:   r.Self,
+		Need:   func(peer btl.Name) { r.fetches.Go(func() { r.connect(peer) }) },
+		Credit: r.Settings.UnexpectedBudget / len(r.Hosts),
+		Spin:   r.Settings.Spin,
+		Now:    func() time.Duration { return time.Since(start) },
+	}
+	for m := pml.Auto; m <= pml.Put; m++ {
+		if m.String() == r.Settings.Rendezvous {
+			cfg.Method = m
+		}
+	}
+	if r.Hub != nil && len(r.Hosts) > runtime.GOMAXPROCS(0) {
+		cfg.Spin = 0 // only parking lets another goroutine run
+	} else if r.oversubscribedHere() {
+		cpus, tasks := r.cpus(), new(runQueue)
+		cfg.Crowded = func() bool { return tasks.running() > cpus }
+	}
+	return cfg
+}
+
+// connect answers the engine's need for a peer.
+func (r *Rank) connect(peer btl.Name) {
+	theirs, err := r.modexOf(peer)
+	if err != nil {
+		r.Engine.Lose(peer, fmt.Errorf("fetching its address: %w", err))
+		return
+	}
+	r.Engine.Connect(peer, r.routes(theirs))
+}
+
+func (r *Rank) modexOf(peer btl.Name) (modex, error) {
+	if peer == r.Self {
+		return r.modex(), nil
+	}
+	if peer.Job != r.Self.Job {
+		return r.joined.modexOf(peer)
+	}
+	encoded, err := r.Launcher.Get(rankKey("modex", peer.Rank))
+	if err != nil {
+		return nil, err
+	}
+	return decodeModex(encoded)
+}
+
+// Close lets this rank's operations finish, and leaves the job once all ranks have.
+// Until then a peer that still expects something of this rank is told that it has left.
+func (r *Rank) Close() error {
+	r.Engine.Drain()
+	r.observer.Enter(oob.Leaving)
+	if r.Launcher == nil {
+		return r.Halt()
+	}
+	return errors.Join(r.Launcher.Barrier(), r.Halt(), r.Launcher.Finalize())
+}
+
+// Halt stops the rank's messages at once. Its peers find it lost.
+func (r *Rank) Halt() error {
+	err := r.Engine.Close()
+	r.fetches.Wait()
+	return errors.Join(err, r.observer.Close())
+}
+
+// Abort ends the job.
+func (r *Rank) Abort(code int) {
+	r.observer.Flush()
+	if r.Launcher != nil {
+		r.Launcher.Abort(code)
+	}
+	if code != 0 && code&0xff == 0 {
+		code = 1 // an exit status has eight bits, and 256 must not read as success
+	}
+	r.Exit(code)
+}

@@ -1,7 +1,6 @@
 package mpi
 
 import (
-	"errors"
 	"math"
 
 	"github.com/rankwire/rankwire/btl"
@@ -20,7 +19,7 @@ func Alloc[T any](c *Comm, n int) ([]T, error) {
 	if size == 0 {
 		return make([]T, n), nil
 	}
-	s, _, err := c.world.newSegment(size)
+	s, _, err := c.world.NewSegment(size)
 	if err != nil {
 		return nil, c.fail("Alloc", err)
 	}
@@ -51,19 +50,8 @@ func Free[T any](c *Comm, buf []T) error {
 // bytesFor returns the size of n elements.
 func bytesFor[T any](w *world, n int) (int, error) {
 	e, err := elementOf[T](w)
-	if most := math.MaxInt / 2 / max(int(e.size), 1); err == nil && (n < 0 || n > most) {
+	if most := math.MaxInt / 2 / max(int(e.Size), 1); err == nil && (n < 0 || n > most) {
 		err = invalid("n is %d, and must be from 0 to %d", n, most)
 	}
-	return n * int(e.size), err
-}
-
-func (w *world) newSegment(size int) (segment.Segment, segment.Ref, error) {
-	s, ref, err := segment.New(size)
-	if err != nil {
-		return s, ref, err
-	}
-	if err := w.Engine.Keep(btl.Segment(s)); err != nil {
-		return s, ref, errors.Join(err, segment.Release(s))
-	}
-	return s, ref, nil
+	return n * int(e.Size), err
 }

@@ -3,8 +3,7 @@ package mpi
 import (
 	"context"
 
-	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/rank/coll"
+	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -14,15 +13,11 @@ type Comm struct {
 	ctx        context.Context // nil if it can never end
 	rank, size int
 	world      *world
-	*group
+	core       *comm.Comm
 }
 
-// group is what a communicator shares with its copies from WithContext.
-type group struct {
-	members []btl.Name
-	hosts   []int // a number for each rank, equal for those on one host
-	layout  *coll.Group
-	isWorld bool
+func (w *world) wrap(core *comm.Comm) *Comm {
+	return &Comm{pml: core.PML, rank: core.Rank, size: core.Group.Size(), world: w, core: core}
 }
 
 // Rank returns the caller's rank in c, from 0.
@@ -52,7 +47,7 @@ func (c *Comm) Close() error {
 	if c == nil {
 		return nil
 	}
-	if c.isWorld {
+	if c.core == c.world.all {
 		return c.fail("Close", c.world.close())
 	}
 	return c.fail("Close", c.pml.Close())

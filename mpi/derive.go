@@ -1,12 +1,11 @@
 package mpi
 
 import (
-	"cmp"
 	"fmt"
 	"hash/fnv"
-	"slices"
 
-	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/group"
 )
 
 // Dup returns a communicator of the same ranks, whose messages are apart from c's.
@@ -14,11 +13,16 @@ import (
 // Like all that make a communicator, it is a collective on c, and c's context bounds
 // only the call: the new communicator has none.
 func (c *Comm) Dup() (*Comm, error) {
-	p, id := planFor("Dup", 0, Op{}), []membership{{ID: c.world.newID()}}
-	if err := c.run(&p, planBcast(c, &p, id)); err != nil {
-		return nil, err
+	dup, err := c.core.Dup(c.ctx)
+	return c.derived("Dup", dup, err)
+}
+
+// derived finishes a call that makes a communicator, or none for this rank.
+func (c *Comm) derived(name string, core *comm.Comm, err error) (*Comm, error) {
+	if core == nil {
+		return nil, c.explain(name, err)
 	}
-	return c.world.newComm(id[0].ID, c.rank, c.members, c.hosts), nil
+	return c.world.wrap(core), nil
 }
 
 // Split returns a communicator of the ranks that pass the same color, in the order of
@@ -27,7 +31,7 @@ func (c *Comm) Split(color, key int) (*Comm, error) { return c.split("Split", in
 
 // SplitNode returns a communicator of the ranks on the caller's host, in c's order.
 func (c *Comm) SplitNode() (*Comm, error) {
-	return c.split("SplitNode", int64(slices.Index(c.hosts, c.hosts[c.rank])), 0)
+	return c.split("SplitNode", int64(c.core.Group.Leader(c.rank)), 0)
 }
 
 // Subset returns a communicator whose rank i is c's ranks[i], or nil if the caller is
@@ -55,7 +59,7 @@ func (c *Comm) Subset(ranks []int) (*Comm, error) {
 // splitAgreed joins the ranks whose argument is the same, of which there must be size.
 func (c *Comm) splitAgreed(name, argument string, value []int, key, size int) (*Comm, error) {
 	hash := fnv.New64a()
-	hash.Write(bytesOf(convert[int64](value)))
+	fmt.Fprint(hash, value)
 	sub, err := c.split(name, int64(hash.Sum64()>>1), key)
 	if err != nil || sub.size == size {
 		return sub, err
@@ -64,35 +68,9 @@ func (c *Comm) splitAgreed(name, argument string, value []int, key, size int) (*
 	return nil, c.fail(name, invalid("only %d of the %d members passed the same %s as this rank", sub.size, size, argument))
 }
 
-// membership is a rank's wish in a split. A communicator takes the ID of its rank 0.
-type membership struct {
-	Color, Key int64
-	ID         uint64
-}
-
 func (c *Comm) split(name string, color int64, key int) (*Comm, error) {
-	p, all := planAll(name), make([]membership, c.size)
-	all[c.rank] = membership{color, int64(key), c.world.newID()}
-	if err := c.run(&p, planAllgather(c, &p, all, all)); err != nil || color < 0 {
-		return nil, err
-	}
-	var ranks []int
-	for rank := range all {
-		if all[rank].Color == color {
-			ranks = append(ranks, rank)
-		}
-	}
-	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(all[a].Key, all[b].Key) })
-	return c.derive(all[ranks[0]].ID, ranks), nil
-}
-
-// derive makes the caller's side of a communicator of some of c's ranks, itself among them.
-func (c *Comm) derive(id uint64, ranks []int) *Comm {
-	members, hosts := make([]btl.Name, len(ranks)), make([]int, len(ranks))
-	for i, rank := range ranks {
-		members[i], hosts[i] = c.members[rank], c.hosts[rank]
-	}
-	return c.world.newComm(id, slices.Index(ranks, c.rank), members, hosts)
+	sub, err := c.core.Split(c.ctx, name, color, int64(key))
+	return c.derived(name, sub, err)
 }
 
 // Translate returns the rank in to of the one that has rank in c, or ProcNull if it is
@@ -106,7 +84,7 @@ func (c *Comm) Translate(rank int, to *Comm) (int, error) {
 	case err != nil:
 		return ProcNull, c.fail("Translate", err)
 	}
-	if i := slices.Index(to.members, c.members[rank]); i >= 0 {
+	if i := to.core.Group.Rank(c.core.Group.Members[rank]); i != group.None {
 		return i, nil
 	}
 	return ProcNull, nil

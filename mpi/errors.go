@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/element"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -31,9 +33,7 @@ type callError struct {
 func (e *callError) Error() string { return e.where + ": " + e.err.Error() }
 func (e *callError) Unwrap() error { return e.err }
 
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
-}
+func invalid(format string, args ...any) error { return comm.Invalid(format, args...) }
 
 // fail names the call in err, which may be nil.
 func (c *Comm) fail(name string, err error) error {
@@ -63,28 +63,20 @@ const (
 type call struct {
 	name      string
 	peer, tag int
-	element   element
+	element   element.Type
 	direction direction
 }
 
 // refuse is explain for an error that does not come from the engine.
 func (c *Comm) refuse(k *call, bytes int, err error) error {
-	f := &pml.Failure{Result: pml.Result{Source: k.peer, Tag: k.tag, Stored: bytes, Err: err}, Kind: pml.Receiving, Elem: k.element.size}
+	f := &pml.Failure{Result: pml.Result{Source: k.peer, Tag: k.tag, Stored: bytes, Err: err}, Kind: pml.Receiving, Elem: k.element.Size}
 	if k.direction == outward {
 		f.Kind = pml.Sending
 	}
 	return c.explain(k.name, f)
 }
 
-// finish turns the engine's outcome into the program's.
-func (c *Comm) finish(name string, status pml.Status, err error) (Status, error) {
-	if err != nil {
-		err = c.explain(name, err)
-	}
-	return Status(status), err
-}
-
-// explain puts the call, the peer, the tag and the sizes into the engine's error.
+// explain puts the call, the peer, the tag and the sizes into the engine's error, which may be nil.
 func (c *Comm) explain(name string, err error) error {
 	if explained, ok := errors.AsType[*callError](err); ok {
 		return explained
@@ -93,10 +85,10 @@ func (c *Comm) explain(name string, err error) error {
 	if !ok {
 		return c.fail(name, err)
 	}
-	where, e := c.where(name), element{signature(f.Own), f.Elem}
+	where, e := c.where(name), element.Type{Signature: element.Signature(f.Own), Size: f.Elem}
 	switch err = f.Err; f.Kind {
 	case pml.Sending:
-		where += fmt.Sprintf(", %s to %s with %s", e.amount(f.Stored), rankName(f.Source), tagName(f.Tag))
+		where += fmt.Sprintf(", %s to %s with %s", e.Amount(f.Stored), rankName(f.Source), tagName(f.Tag))
 	case pml.Receiving:
 		where += fmt.Sprintf(", from %s with %s", rankName(f.Source), tagName(f.Tag))
 		err = explainMisfit(e, &f.Result)
@@ -108,13 +100,30 @@ func (c *Comm) explain(name string, err error) error {
 	return &callError{where, err}
 }
 
-func explainMisfit(e element, result *pml.Result) error {
+func explainMisfit(e element.Type, result *pml.Result) error {
 	switch err := result.Err; {
 	case errors.Is(err, ErrTruncate):
-		return fmt.Errorf("%w: %s came for a buffer of %s", err, e.amount(result.Size), e.amount(result.Stored))
+		return fmt.Errorf("%w: %s came for a buffer of %s", err, e.Amount(result.Size), e.Amount(result.Stored))
 	case errors.Is(err, ErrTypeMismatch) && result.Size > 0:
 		return fmt.Errorf("%w: %d bytes of %v came for a buffer of %v, whose elements have %d bytes",
-			err, result.Size, signature(result.Type), e.signature, e.size)
+			err, result.Size, element.Signature(result.Type), e.Signature, e.Size)
+	default:
+		return err
+	}
+}
+
+// explainPiece says how a message of a collective did not fit. It may be a piece of a buffer.
+func explainPiece(e element.Type, result *pml.Result) error {
+	switch err := result.Err; {
+	case errors.Is(err, ErrInvalid) && !errors.Is(err, pml.ErrDisagree):
+		result.Source = ProcNull // no step is to blame
+		return err
+	case errors.Is(err, ErrTruncate):
+		return fmt.Errorf("%w: the ranks' lengths or calls differ: %s came where %s were due", err, e.Amount(result.Size), e.Amount(result.Stored))
+	case errors.Is(err, ErrTypeMismatch):
+		return fmt.Errorf("%w: the other rank's elements are not %v, or its call differs", err, e.Signature)
+	case errors.Is(err, pml.ErrDisagree):
+		return fmt.Errorf("%w in the collective, the length, the type, the root or the op", err)
 	default:
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/rankwire/rankwire/internal/boot/meet"
+	"github.com/rankwire/rankwire/internal/rank/join"
 )
 
 // Listener is a TCP port at which other jobs can ask to join.
@@ -115,12 +116,11 @@ func Dial(c *Comm, address, secret, note string, root int) (*Comm, error) {
 		}
 		ours.Note = note
 		m, err := meet.Dial(ctx, address, secret, ours, learn)
-		rejected, isRejection := errors.AsType[*meet.RejectedError](err)
+		_, rejected := errors.AsType[*meet.RejectedError](err)
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return m, err
-		case isRejection:
-			err = &RejectedError{rejected.Reason}
+		case rejected:
 		case errors.Is(err, meet.ErrSecret), errors.Is(err, meet.ErrVersion):
 			err = invalid("%v", err)
 		default:
@@ -129,3 +129,22 @@ func Dial(c *Comm, address, secret, note string, root int) (*Comm, error) {
 		return m, fmt.Errorf("joining %s: %w", address, err)
 	})
 }
+
+func (c *Comm) join(name string, root int, first bool, contact join.Meeter) (*Comm, error) {
+	if err := c.checkRank("root", root); err != nil {
+		return nil, c.fail(name, err)
+	}
+	merged, err := join.Merge(c.ctx, c.core, root, first, contact)
+	if rejected, ok := errors.AsType[*meet.RejectedError](err); ok {
+		err = rejection{err, &RejectedError{rejected.Reason}}
+	}
+	return c.derived(name, merged, err)
+}
+
+// rejection keeps an error's text, and gives it the exported type.
+type rejection struct {
+	error
+	cause *RejectedError
+}
+
+func (r rejection) Unwrap() error { return r.cause }

@@ -16,7 +16,7 @@ type Op struct {
 
 type userOp struct {
 	element reflect.Type
-	combine reduce.Func
+	kernel  coll.Op
 }
 
 // The built-in ops. One that does not fit the element's type gives ErrInvalid.
@@ -54,26 +54,28 @@ type Loc[T any] struct {
 func builtin(op reduce.Op) Op { return Op{builtin: op + 1} }
 
 // OpOf makes an op for elements of type T. f must be associative, and need not commute:
-// a is always from lower ranks than b. It may run on any goroutine, and must not
-// communicate. If it panics, the collective fails.
+// a is always from lower ranks than b. It may run on any goroutine, and holds up only its
+// own collective. It may send and receive, and call collectives on other communicators.
+// If it panics, the collective fails.
 func OpOf[T any](f func(a, b T) T) Op {
 	if f == nil {
 		return Op{}
 	}
-	return Op{user: &userOp{reflect.TypeFor[T](), func(dst, a, b []byte) {
+	t := reflect.TypeFor[T]()
+	return Op{user: &userOp{t, coll.Op{User: true, Name: "OpOf[" + t.String() + "]", Combine: func(dst, a, b []byte) {
 		d := fromBytes[T](dst)
 		x, y := fromBytes[T](a)[:len(d)], fromBytes[T](b)[:len(d)]
 		for i := range d {
 			d[i] = f(x[i], y[i])
 		}
-	}}}
+	}}}}
 }
 
 // String returns the name of a built-in op, or the call that made another.
 func (op Op) String() string {
 	switch {
 	case op.user != nil:
-		return "OpOf[" + op.user.element.String() + "]"
+		return op.user.kernel.Name
 	case op.builtin == 0:
 		return "Op{}"
 	}
@@ -81,20 +83,20 @@ func (op Op) String() string {
 }
 
 // kernel returns op's code for elements of type t.
-func (op Op) kernel(t reflect.Type) (coll.Op, error) {
+func (op Op) kernel(t reflect.Type) (*coll.Op, error) {
 	switch {
 	case op.builtin != 0:
-		combine, err := reduce.For(op.builtin-1, t)
-		if err != nil {
-			return coll.Op{}, invalid("op: %v", err)
+		if kernel := coll.Builtin(op.builtin-1, reduce.KindOf(op.builtin-1, t)); kernel != nil {
+			return kernel, nil
 		}
-		return coll.Op{Combine: combine, ID: uint8(op.builtin)}, nil
+		_, err := reduce.For(op.builtin-1, t)
+		return nil, invalid("op: %v", err)
 	case op.user == nil:
-		return coll.Op{}, invalid("op is the zero Op: use one such as Sum, or OpOf with a function")
+		return nil, invalid("op is the zero Op: use one such as Sum, or OpOf with a function")
 	case op.user.element != t:
-		return coll.Op{}, invalid("op: %v does not apply to %v", op, t)
+		return nil, invalid("op: %v does not apply to %v", op, t)
 	}
-	return coll.Op{Combine: op.user.combine, User: true}, nil
+	return &op.user.kernel, nil
 }
 
 // fromBytes is the reverse of bytesOf, for a T that is not empty. Scratch is aligned for any type.

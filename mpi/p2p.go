@@ -4,8 +4,10 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"unsafe"
 
 	"github.com/rankwire/rankwire/internal/mem/bulk"
+	"github.com/rankwire/rankwire/internal/rank/element"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -21,6 +23,34 @@ const (
 // Status describes a message. Count is in elements.
 type Status struct{ Source, Tag, Count int }
 
+// bytesOf is sound only for a T that elementOf has accepted. The engine keeps the
+// result in a request, so the compiler puts s on the heap, where it never moves.
+func bytesOf[T any](s []T) []byte {
+	var zero T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), uintptr(len(s))*unsafe.Sizeof(zero))
+}
+
+// describeNumbers is right only if T, whose kind is given, is a number. For any other, b.Type is over Complex128.
+func describeNumbers[T any](b *pml.Buffer, kind reflect.Kind, buf []T) {
+	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(numberSignature(kind)), uint32(unsafe.Sizeof(buf[0]))
+}
+
+// numberSignature is what element.Of comes to for a number.
+func numberSignature(kind reflect.Kind) element.Signature {
+	if kind == reflect.Uint8 {
+		return pml.AnyType
+	}
+	return element.Signature(kind)
+}
+
+// finish turns the engine's outcome into the program's.
+func (c *Comm) finish(name string, status pml.Status, err error) (Status, error) {
+	if err != nil {
+		err = c.explain(name, err)
+	}
+	return Status(status), err
+}
+
 // usual spots a call that needs no more than describeNumbers: numbers, a rank, a tag and no context.
 // Both are inlined, which prepare is too large for.
 func (c *Comm) usual(b *pml.Buffer, peer, tag int) bool {
@@ -30,7 +60,7 @@ func (c *Comm) usual(b *pml.Buffer, peer, tag int) bool {
 // prepare checks the arguments of any call, and describes its buffer.
 func prepare[T any](c *Comm, k *call, b *pml.Buffer, buf []T) (err error) {
 	k.element, err = elementOf[T](c.world)
-	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(k.element.signature), k.element.size
+	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(k.element.Signature), k.element.Size
 	return c.scrutinize(k, len(b.Data), err)
 }
 
@@ -117,7 +147,7 @@ func RecvAppend[T any](c *Comm, dst []T, from, tag int) ([]T, Status, error) {
 
 func recvAppend[T any](c *Comm, k *call, b *pml.Buffer, dst []T) ([]T, Status, error) {
 	status, err := c.pml.RecvGrow(c.ctx, b, k.peer, k.tag, func(size int) []byte {
-		dst = slices.Grow(dst, k.element.count(size))
+		dst = slices.Grow(dst, k.element.Count(size))
 		return bytesOf(dst[len(dst):cap(dst)])
 	})
 	if err != nil {

@@ -1,117 +1,63 @@
 package mpi
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/rankwire/rankwire/internal/mem/bulk"
-	"github.com/rankwire/rankwire/internal/rank/coll"
+	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/pml"
 )
 
-// plan is a collective on its way to the engine. A plan function checks the arguments
-// and builds the schedule, and then every collective passes through Comm.run or Comm.start,
-// but for the short cut in trade.go, which is closed while anything is checked or traced.
-type plan struct {
-	name     string
-	element  element
-	root     int // or ProcNull
-	op       Op
-	bytes    int // of the buffer, or of one rank's block, or -1 if that may differ between ranks
-	schedule *coll.Builder
-}
-
-func planFor(name string, root int, op Op) plan {
-	return plan{name: name, root: root, op: op}
-}
-
-func planAll(name string) plan { return planFor(name, ProcNull, Op{}) }
-
-// build gives p an empty schedule, once the arguments have passed.
-func (c *Comm) build(p *plan, bytes int) *coll.Builder {
-	if p.bytes = bytes; p.schedule == nil {
-		p.schedule = c.world.builders.Get(c.layout, uint32(p.element.signature), p.element.size)
-	}
-	return p.schedule
-}
+// plan is a collective on its way to the core. A plan function checks the arguments and
+// fills it in, and then it passes through Comm.run or Comm.start.
+type plan = comm.Collective
 
 // run runs p, unless making it gave err.
 func (c *Comm) run(p *plan, err error) error {
-	err = c.runAndKeep(p, err)
-	c.release(p)
+	if err == nil {
+		if err = c.core.Run(c.ctx, p); err == nil {
+			return nil
+		}
+	}
+	return c.explain(p.Name, err)
+}
+
+// start is run without the wait.
+func (c *Comm) start(p *plan, err error) Request {
+	var handle pml.Handle
+	if err == nil {
+		handle, err = c.core.Start(c.ctx, p)
+	}
+	if err != nil {
+		return c.refused(p.Name, c.fail(p.Name, err))
+	}
+	return Request{c, handle, p.Name}
+}
+
+// unrooted finds the element of a collective without a root.
+func unrooted[T any](c *Comm, p *plan) (err error) {
+	p.Root = ProcNull
+	p.Element, err = elementOf[T](c.world)
 	return err
 }
 
-// runAndKeep is run, but leaves the schedule's scratch readable until release.
-func (c *Comm) runAndKeep(p *plan, err error) error {
-	if err = c.admit(p, nil, err); err != nil {
-		return err
-	}
-	if err := c.pml.Run(c.ctx, &p.schedule.Schedule); err != nil {
-		return c.explain(p.name, err)
-	}
-	return nil
-}
-
-// start is run without the wait. input is what the program must not change meanwhile.
-func (c *Comm) start(p *plan, input []byte, err error) Request {
-	if err = c.admit(p, input, err); err != nil {
-		c.release(p)
-		return c.refused(p.name, err)
-	}
-	return Request{c, c.pml.Start(&p.schedule.Schedule), p.name}
-}
-
-// admit is the last check before anything is sent.
-func (c *Comm) admit(p *plan, input []byte, err error) error {
-	if err == nil && c.ctx != nil {
-		if err = c.ctx.Err(); err != nil {
-			c.Revoke() // the other ranks may have started
-		}
-	}
-	if c.world.Settings.Check && err == nil {
-		p.schedule.Claim = p.claim(input)
-	}
-	return c.fail(p.name, err)
-}
-
-func (c *Comm) release(p *plan) {
-	if p.schedule != nil {
-		c.world.builders.Put(p.schedule)
-		p.schedule = nil
-	}
-}
-
-// explainPiece says how a message of a collective did not fit. It may be a piece of a buffer.
-func explainPiece(e element, result *pml.Result) error {
-	switch err := result.Err; {
-	case errors.Is(err, ErrInvalid) && !errors.Is(err, pml.ErrDisagree):
-		result.Source = ProcNull // no step is to blame
-		return err
-	case errors.Is(err, ErrTruncate):
-		return fmt.Errorf("%w: the ranks' lengths or calls differ: %s came where %s were due", err, e.amount(result.Size), e.amount(result.Stored))
-	case errors.Is(err, ErrTypeMismatch):
-		return fmt.Errorf("%w: the other rank's elements are not %v, or its call differs", err, e.signature)
-	case errors.Is(err, pml.ErrDisagree):
-		return fmt.Errorf("%w in the collective, the length, the type, the root or the op", err)
-	default:
-		return err
-	}
-}
-
 // rooted finds the element of a collective with a root.
-func rooted[T any](c *Comm, p *plan) (err error) {
-	if p.element, err = elementOf[T](c.world); err != nil {
+func rooted[T any](c *Comm, p *plan, root int) (err error) {
+	p.Root = root
+	if p.Element, err = elementOf[T](c.world); err != nil {
 		return err
 	}
-	return c.checkRank("root", p.root)
+	return c.checkRank("root", p.Root)
 }
 
 func (c *Comm) checkRank(name string, rank int) error {
-	if uint(rank) >= uint(c.size) {
-		return invalid("%s is %d, and must be from 0 to %d", name, rank, c.size-1)
+	if uint(rank) < uint(c.size) {
+		return nil
 	}
-	return nil
+	return c.badRank(name, rank)
+}
+
+// badRank is apart so that checkRank is inlined.
+func (c *Comm) badRank(name string, rank int) error {
+	return invalid("%s is %d, and must be from 0 to %d", name, rank, c.size-1)
 }
 
 // paired reports whether two buffers are as long as each other, and either apart or the same.
@@ -153,14 +99,15 @@ func ownBlock[T any](c *Comm, whole, block []T, n names) ([]T, error) {
 }
 
 // rootsBlock is ownBlock where only the root has the whole, though others may pass it as both buffers.
-func rootsBlock[T any](c *Comm, p *plan, whole, block []T, n names) ([]T, error) {
-	if err := rooted[T](c, p); err != nil {
-		return nil, err
+// It returns what this rank uses of each.
+func rootsBlock[T any](c *Comm, p *plan, root int, whole, block []T, n names) (_, _ []byte, err error) {
+	if err = rooted[T](c, p, root); err == nil && (c.rank == root || sameSlice(whole, block)) {
+		block, err = ownBlock(c, whole, block, n)
 	}
-	if c.rank != p.root && !sameSlice(whole, block) {
-		return block, nil
+	if p.Bytes = len(bytesOf(block)); c.rank != root {
+		whole = nil
 	}
-	return ownBlock(c, whole, block, n)
+	return bytesOf(whole), bytesOf(block), err
 }
 
 // sameSlice is false for elements of no size, whose addresses say nothing.

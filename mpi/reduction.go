@@ -2,42 +2,52 @@ package mpi
 
 import (
 	"reflect"
+	"unsafe"
 
 	"github.com/rankwire/rankwire/internal/rank/coll"
-	"github.com/rankwire/rankwire/pml"
+	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/element"
+	"github.com/rankwire/rankwire/internal/rank/reduce"
 )
 
 // reducing finds the element and the op's code for it.
-func reducing[T any](c *Comm, p *plan) (op coll.Op, err error) {
-	if p.element, err = elementOf[T](c.world); err != nil {
-		return op, err
+func reducing[T any](c *Comm, p *plan, kind comm.Kind, op Op) (err error) {
+	t := reflect.TypeFor[T]()
+	if p.Kind, p.Root = kind, ProcNull; op.builtin <= reduce.MinLoc {
+		// This is what the rest comes to for a number, in a third of the time.
+		var zero T
+		number := t.Kind()
+		if p.Op = coll.Builtin(op.builtin-1, number); p.Op != nil {
+			p.Element = element.Type{Signature: numberSignature(number), Size: uint32(unsafe.Sizeof(zero))}
+			return nil
+		}
 	}
-	return p.op.kernel(reflect.TypeFor[T]())
+	if p.Element, err = elementOf[T](c.world); err == nil {
+		p.Op, err = op.kernel(t)
+	}
+	return err
 }
 
 // Reduce combines every rank's src, element by element, in the root's dst, which may
 // be its src itself. The others' dst may be nil.
 func Reduce[T any](c *Comm, dst, src []T, op Op, root int) error {
-	p := planFor("Reduce", root, op)
-	return c.run(&p, planReduce(c, &p, dst, src))
+	p := plan{Name: "Reduce"}
+	return c.run(&p, planReduce(c, &p, op, dst, src, root))
 }
 
 // Ireduce starts a Reduce.
 func Ireduce[T any](c *Comm, dst, src []T, op Op, root int) Request {
-	p := planFor("Ireduce", root, op)
-	return c.start(&p, onlyRead(dst, src), planReduce(c, &p, dst, src))
+	p := plan{Name: "Ireduce"}
+	return c.start(&p, planReduce(c, &p, op, dst, src, root))
 }
 
-func planReduce[T any](c *Comm, p *plan, dst, src []T) error {
-	op, err := reducing[T](c, p)
+func planReduce[T any](c *Comm, p *plan, op Op, dst, src []T, root int) error {
+	err := reducing[T](c, p, comm.Reduce, op)
 	if err == nil {
-		err = c.checkRank("root", p.root)
+		err = c.checkRank("root", root)
 	}
-	if err == nil && c.rank == p.root {
-		err = checkPair(dst, src)
-	}
-	if data := bytesOf(src); err == nil {
-		c.build(p, len(data)).Reduce(bytesOf(dst), data, op, p.root)
+	if p.Root, p.Src, p.Bytes = root, bytesOf(src), len(bytesOf(src)); err == nil && c.rank == root {
+		p.Dst, err = bytesOf(dst), checkPair(dst, src)
 	}
 	return err
 }
@@ -45,76 +55,61 @@ func planReduce[T any](c *Comm, p *plan, dst, src []T) error {
 // Allreduce is Reduce to every rank. All get the same bits, and so does every run with
 // the same placement.
 func Allreduce[T any](c *Comm, dst, src []T, op Op) error {
-	if t := new(pml.Trade); tradeOf(c, t, src) && paired(dst, src) && op.user == nil {
-		if kernel, err := op.kernel(reflect.TypeFor[T]()); err == nil {
-			coll.TradeAllreduce(t, c.rank, bytesOf(dst), bytesOf(src), &kernel)
-			if ok, err := c.trade("Allreduce", t); ok {
-				return err
-			}
-		}
-	}
-	p := planFor("Allreduce", ProcNull, op)
-	return c.run(&p, planElementwise(c, &p, dst, src, (*coll.Builder).Allreduce))
+	p := plan{Name: "Allreduce"}
+	return c.run(&p, planElementwise(c, &p, op, dst, src, comm.Allreduce))
 }
 
 // Iallreduce starts an Allreduce.
 func Iallreduce[T any](c *Comm, dst, src []T, op Op) Request {
-	p := planFor("Iallreduce", ProcNull, op)
-	return c.start(&p, onlyRead(dst, src), planElementwise(c, &p, dst, src, (*coll.Builder).Allreduce))
+	p := plan{Name: "Iallreduce"}
+	return c.start(&p, planElementwise(c, &p, op, dst, src, comm.Allreduce))
 }
 
 // AllreduceValue is Allreduce of one element.
 func AllreduceValue[T any](c *Comm, v T, op Op) (T, error) {
-	p := planFor("AllreduceValue", ProcNull, op)
-	kernel, err := reducing[T](c, &p)
-	var result []byte
-	if size := int(p.element.size); err == nil {
-		// The schedule's scratch keeps v off the heap.
-		b := c.build(&p, size)
-		own := b.Take(size)
-		copy(own, bytesOf([]T{v}))
-		result = b.Take(size)
-		b.Allreduce(result, own, kernel)
-	}
+	p := plan{Name: "AllreduceValue"}
 	var out [1]T
-	if err = c.runAndKeep(&p, err); err == nil {
-		copy(bytesOf(out[:]), result)
+	err := reducing[T](c, &p, comm.Allreduce, op)
+	if p.Bytes = int(p.Element.Size); err == nil {
+		err = c.core.RunOn(c.ctx, &p, bytesOf(out[:]), bytesOf([]T{v}))
 	}
-	c.release(&p)
-	return out[0], err
+	if err != nil {
+		return out[0], c.explain(p.Name, err)
+	}
+	return out[0], nil
 }
 
 // Scan gives each rank the reduction over the ranks up to and with itself. dst may be src itself.
 func Scan[T any](c *Comm, dst, src []T, op Op) error {
-	p := planFor("Scan", ProcNull, op)
-	return c.run(&p, planElementwise(c, &p, dst, src, (*coll.Builder).Scan))
+	p := plan{Name: "Scan"}
+	return c.run(&p, planElementwise(c, &p, op, dst, src, comm.Scan))
 }
 
 // Iscan starts a Scan.
 func Iscan[T any](c *Comm, dst, src []T, op Op) Request {
-	p := planFor("Iscan", ProcNull, op)
-	return c.start(&p, onlyRead(dst, src), planElementwise(c, &p, dst, src, (*coll.Builder).Scan))
+	p := plan{Name: "Iscan"}
+	return c.start(&p, planElementwise(c, &p, op, dst, src, comm.Scan))
 }
 
 // Exscan is Scan without the rank itself. Rank 0's dst is left as it is.
 func Exscan[T any](c *Comm, dst, src []T, op Op) error {
-	p := planFor("Exscan", ProcNull, op)
-	return c.run(&p, planElementwise(c, &p, dst, src, (*coll.Builder).Exscan))
+	p := plan{Name: "Exscan"}
+	return c.run(&p, planElementwise(c, &p, op, dst, src, comm.Exscan))
 }
 
 // Iexscan starts an Exscan.
 func Iexscan[T any](c *Comm, dst, src []T, op Op) Request {
-	p := planFor("Iexscan", ProcNull, op)
-	return c.start(&p, onlyRead(dst, src), planElementwise(c, &p, dst, src, (*coll.Builder).Exscan))
+	p := plan{Name: "Iexscan"}
+	return c.start(&p, planElementwise(c, &p, op, dst, src, comm.Exscan))
 }
 
-func planElementwise[T any](c *Comm, p *plan, dst, src []T, steps func(b *coll.Builder, dst, src []byte, op coll.Op)) error {
-	op, err := reducing[T](c, p)
-	if err == nil {
+func planElementwise[T any](c *Comm, p *plan, op Op, dst, src []T, kind comm.Kind) error {
+	err := reducing[T](c, p, kind, op)
+	if err == nil && !paired(dst, src) {
 		err = checkPair(dst, src)
 	}
-	if data := bytesOf(src); err == nil {
-		steps(c.build(p, len(data)), bytesOf(dst), data, op)
+	if p.Src, p.Bytes = bytesOf(src), len(bytesOf(src)); kind != comm.Exscan || c.rank > 0 {
+		p.Dst = bytesOf(dst)
 	}
 	return err
 }
@@ -125,23 +120,21 @@ func planElementwise[T any](c *Comm, p *plan, dst, src []T, steps func(b *coll.B
 // To work in place, dst is this rank's block of src, or the first, or src itself, which
 // stands for this rank's block.
 func ReduceScatter[T any](c *Comm, dst, src []T, op Op) error {
-	p := planFor("ReduceScatter", ProcNull, op)
-	return c.run(&p, planReduceScatter(c, &p, dst, src))
+	p := plan{Name: "ReduceScatter"}
+	return c.run(&p, planReduceScatter(c, &p, op, dst, src))
 }
 
 // IreduceScatter starts a ReduceScatter.
 func IreduceScatter[T any](c *Comm, dst, src []T, op Op) Request {
-	p := planFor("IreduceScatter", ProcNull, op)
-	return c.start(&p, onlyRead(dst, src), planReduceScatter(c, &p, dst, src))
+	p := plan{Name: "IreduceScatter"}
+	return c.start(&p, planReduceScatter(c, &p, op, dst, src))
 }
 
-func planReduceScatter[T any](c *Comm, p *plan, dst, src []T) error {
-	op, err := reducing[T](c, p)
+func planReduceScatter[T any](c *Comm, p *plan, op Op, dst, src []T) error {
+	err := reducing[T](c, p, comm.ReduceScatter, op)
 	if err == nil && (len(src) != c.size*len(dst) || !sameSlice(dst, src[:len(dst)])) {
 		dst, err = ownBlock(c, src, dst, names{"src", "dst"})
 	}
-	if block := bytesOf(dst); err == nil {
-		c.build(p, len(block)).ReduceScatter(block, bytesOf(src), op)
-	}
+	p.Dst, p.Src, p.Bytes = bytesOf(dst), bytesOf(src), len(bytesOf(dst))
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/rankwire/rankwire/internal/rank/element"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -35,19 +36,19 @@ func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 	if e, err := elementOf[T](c.world); err == nil {
 		one := make([]T, 1)
 		status, err := recv(c, &k, one)
-		if err == nil && status.Count == 0 && from != ProcNull && e.size > 0 {
+		if err == nil && status.Count == 0 && from != ProcNull && e.Size > 0 {
 			k.peer, k.tag = status.Source, status.Tag
 			err = c.refuse(&k, 0, fmt.Errorf("%w: an empty message came for a value", ErrTypeMismatch))
 		}
 		return one[0], status, err
 	}
 	var v T
-	shape, err := c.world.valueSignature(reflect.TypeFor[T]())
-	k.element = element{shape, 1}
+	var err error
+	k.element, err = c.world.encodedElement(reflect.TypeFor[T]())
 	if err := c.scrutinize(&k, 0, err); err != nil {
 		return v, Status{}, err
 	}
-	data, status, err := recvAppend[byte](c, &k, &pml.Buffer{Type: uint32(shape), Elem: 1}, nil)
+	data, status, err := recvAppend[byte](c, &k, &pml.Buffer{Type: uint32(k.element.Signature), Elem: 1}, nil)
 	if status.Count = 0; err != nil || from == ProcNull {
 		return v, status, err
 	}
@@ -63,7 +64,7 @@ func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 type box[T any] struct{ V T }
 
 func encodeValue[T any](w *world, v T) (pml.Buffer, error) {
-	shape, err := w.valueSignature(reflect.TypeFor[T]())
+	e, err := w.encodedElement(reflect.TypeFor[T]())
 	if err != nil {
 		return pml.Buffer{}, err
 	}
@@ -71,7 +72,7 @@ func encodeValue[T any](w *world, v T) (pml.Buffer, error) {
 	if err := gob.NewEncoder(&data).Encode(&box[T]{v}); err != nil {
 		return pml.Buffer{}, invalid("the value cannot be encoded: %v", err)
 	}
-	return pml.Buffer{Data: data.Bytes(), Type: uint32(shape), Elem: 1}, nil
+	return pml.Buffer{Data: data.Bytes(), Type: uint32(e.Signature), Elem: 1}, nil
 }
 
 func decodeValue[T any](data []byte) (T, error) {
@@ -82,18 +83,18 @@ func decodeValue[T any](data []byte) (T, error) {
 	return b.V, nil
 }
 
-// valueSignature hashes the shape of t, since gob by itself skips fields that differ.
-func (w *world) valueSignature(t reflect.Type) (signature, error) {
+// encodedElement hashes the shape of t, since gob by itself skips fields that differ.
+func (w *world) encodedElement(t reflect.Type) (element.Type, error) {
 	if known, ok := w.values.Load(t); ok {
-		return known.(signature), nil
+		return known.(element.Type), nil
 	}
 	var s shape
 	if err := s.describe(t); err != nil {
-		return 0, invalid("a value of type %v cannot be sent: %v", t, err)
+		return element.Type{}, invalid("a value of type %v cannot be sent: %v", t, err)
 	}
-	hash := hashed(valueFlag, s.text)
-	w.values.Store(t, hash)
-	return hash, nil
+	e := element.Encoded(s.text)
+	w.values.Store(t, e)
+	return e, nil
 }
 
 type shape struct {

@@ -3,6 +3,8 @@ package mpi
 import (
 	"fmt"
 	"reflect"
+
+	"github.com/rankwire/rankwire/internal/rank/comm"
 )
 
 // In the value forms, a value without pointers travels as one element, and any other is
@@ -11,7 +13,7 @@ import (
 
 // BcastValue returns the root's v on every rank. Its type is any that SendValue takes.
 func BcastValue[T any](c *Comm, v T, root int) (T, error) {
-	p := planFor("BcastValue", root, Op{})
+	p := plan{Name: "BcastValue", Shape: comm.Shape{Root: root}}
 	var zero T
 	plain, err := valueElement[T](c, &p)
 	if err == nil {
@@ -22,7 +24,7 @@ func BcastValue[T any](c *Comm, v T, root int) (T, error) {
 		return zero, c.run(&p, err)
 	case plain:
 		one := []T{v}
-		if err := c.run(&p, planBcast(c, &p, one)); err != nil {
+		if err := c.run(&p, planBcast(c, &p, one, root)); err != nil {
 			return zero, err
 		}
 		return one[0], nil
@@ -31,18 +33,13 @@ func BcastValue[T any](c *Comm, v T, root int) (T, error) {
 	if c.rank == root {
 		own = encodeAll(c, v)
 	}
-	first, length := planCounts(&p), []int64{int64(len(own.data))}
-	c.build(&first, len(bytesOf(length))).Bcast(bytesOf(length), root)
-	if err := c.run(&first, nil); err != nil {
-		return zero, err
-	}
-	data := append(own.data, make([]byte, int(length[0])-len(own.data))...) //nolint:gocritic // only one of the two is not empty
-	c.build(&p, len(data)).Bcast(data, root)
-	switch err := c.run(&p, nil); {
+	p.Src = own.data
+	data, err := c.core.Bcastv(c.ctx, &p)
+	switch {
 	case err != nil:
-		return zero, err
+		return zero, c.explain(p.Name, err)
 	case own.err != nil:
-		return zero, c.fail(p.name, own.err)
+		return zero, c.fail(p.Name, own.err)
 	case c.rank == root:
 		return v, nil
 	}
@@ -51,7 +48,7 @@ func BcastValue[T any](c *Comm, v T, root int) (T, error) {
 
 // GatherValues returns every rank's v on the root, in rank order, and nil on the others.
 func GatherValues[T any](c *Comm, v T, root int) ([]T, error) {
-	p := planFor("GatherValues", root, Op{})
+	p := plan{Name: "GatherValues", Shape: comm.Shape{Root: root}}
 	if err := c.checkRank("root", root); err != nil {
 		return nil, c.run(&p, err)
 	}
@@ -60,7 +57,7 @@ func GatherValues[T any](c *Comm, v T, root int) ([]T, error) {
 
 // AllgatherValues is GatherValues to every rank.
 func AllgatherValues[T any](c *Comm, v T) ([]T, error) {
-	p := planAll("AllgatherValues")
+	p := plan{Name: "AllgatherValues", Shape: comm.Shape{Root: ProcNull}}
 	return gatherValues(c, &p, v)
 }
 
@@ -70,14 +67,14 @@ func gatherValues[T any](c *Comm, p *plan, v T) ([]T, error) {
 		return nil, c.run(p, err)
 	}
 	var all []T
-	if p.root == ProcNull || p.root == c.rank {
+	if p.Root == ProcNull || p.Root == c.rank {
 		all = make([]T, c.size)
 	}
 	if plain {
-		if p.root == ProcNull {
+		if p.Root == ProcNull {
 			err = planAllgather(c, p, all, []T{v})
 		} else {
-			err = planGather(c, p, all, []T{v})
+			err = planGather(c, p, all, []T{v}, p.Root)
 		}
 		if err := c.run(p, err); err != nil {
 			return nil, err
@@ -87,7 +84,7 @@ func gatherValues[T any](c *Comm, p *plan, v T) ([]T, error) {
 	own := encodeAll(c, v)
 	data, counts, err := gatherv(c, p, nil, own.data)
 	if err == nil {
-		err = c.fail(p.name, own.err)
+		err = c.fail(p.Name, own.err)
 	}
 	for rank := 0; rank < len(all) && err == nil; rank++ {
 		all[rank], err = decodeFrom[T](c, p, data[:counts[rank]], rank)
@@ -101,7 +98,7 @@ func gatherValues[T any](c *Comm, p *plan, v T) ([]T, error) {
 
 // ScatterValues returns the root's values[i] on rank i. The others' values may be nil.
 func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
-	p := planFor("ScatterValues", root, Op{})
+	p := plan{Name: "ScatterValues", Shape: comm.Shape{Root: root}}
 	var zero T
 	plain, err := valueElement[T](c, &p)
 	if err == nil {
@@ -117,7 +114,7 @@ func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 		return zero, c.run(&p, err)
 	case plain:
 		one := make([]T, 1)
-		if err := c.run(&p, planScatter(c, &p, one, values)); err != nil {
+		if err := c.run(&p, planScatter(c, &p, one, values, root)); err != nil {
 			return zero, err
 		}
 		return one[0], nil
@@ -127,7 +124,7 @@ func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 	case err != nil:
 		return zero, err
 	case own.err != nil:
-		return zero, c.fail(p.name, own.err)
+		return zero, c.fail(p.Name, own.err)
 	default:
 		return decodeFrom[T](c, &p, data, root)
 	}
@@ -135,11 +132,10 @@ func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 
 // valueElement finds what a T travels as, and reports whether that is itself.
 func valueElement[T any](c *Comm, p *plan) (plain bool, err error) {
-	if p.element, err = elementOf[T](c.world); err == nil {
+	if p.Element, err = elementOf[T](c.world); err == nil {
 		return true, nil
 	}
-	shape, err := c.world.valueSignature(reflect.TypeFor[T]())
-	p.element = element{shape, 1}
+	p.Element, err = c.world.encodedElement(reflect.TypeFor[T]())
 	return false, err
 }
 
@@ -168,5 +164,5 @@ func decodeFrom[T any](c *Comm, p *plan, data []byte, rank int) (v T, err error)
 	} else if v, err = decodeValue[T](data); err != nil {
 		err = fmt.Errorf("from rank %d: %w", rank, err)
 	}
-	return v, c.fail(p.name, err)
+	return v, c.fail(p.Name, err)
 }

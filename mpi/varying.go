@@ -1,28 +1,12 @@
 package mpi
 
-import (
-	"slices"
-
-	"github.com/rankwire/rankwire/internal/mem/bulk"
-)
-
-// A collective whose blocks vary in length takes two: one for the counts, and one for the data.
-
-// varies is a plan's bytes where each rank has a length of its own.
-const varies = -1
-
-// planCounts is the first of the two. Its element matches no data but bytes.
-func planCounts(p *plan) plan {
-	counts := *p
-	counts.element = element{valueFlag, 8}
-	return counts
-}
+import "slices"
 
 // Gatherv is Gather where each src has a length of its own. On the root it appends
 // them to dst, and returns their lengths. On the others it returns dst and nil.
 func Gatherv[T any](c *Comm, dst, src []T, root int) (all []T, counts []int, err error) {
-	p := planFor("Gatherv", root, Op{})
-	if err := rooted[T](c, &p); err != nil {
+	p := plan{Name: "Gatherv"}
+	if err := rooted[T](c, &p, root); err != nil {
 		return dst, nil, c.run(&p, err)
 	}
 	return gatherv(c, &p, dst, src)
@@ -30,46 +14,29 @@ func Gatherv[T any](c *Comm, dst, src []T, root int) (all []T, counts []int, err
 
 // Allgatherv is Gatherv to every rank.
 func Allgatherv[T any](c *Comm, dst, src []T) (all []T, counts []int, err error) {
-	p := planAll("Allgatherv")
-	if p.element, err = elementOf[T](c.world); err != nil {
+	p := plan{Name: "Allgatherv"}
+	if err = unrooted[T](c, &p); err != nil {
 		return dst, nil, c.run(&p, err)
 	}
 	return gatherv(c, &p, dst, src)
 }
 
 // gatherv gathers to every rank if p has no root.
-func gatherv[T any](c *Comm, p *plan, dst, src []T) (all []T, counts []int, err error) {
-	first, own := planCounts(p), bytesOf([]int64{int64(len(src))})
-	var lengths []int64
-	if p.root == ProcNull || p.root == c.rank {
-		lengths = make([]int64, c.size)
+func gatherv[T any](c *Comm, p *plan, dst, src []T) ([]T, []int, error) {
+	all := appender[T]{dst}
+	p.Src = bytesOf(src)
+	counts, err := c.core.Gatherv(c.ctx, p, all.room, len(src))
+	if err != nil {
+		return dst, nil, c.explain(p.Name, err)
 	}
-	if b := c.build(&first, len(own)); p.root == ProcNull {
-		b.Allgather(bytesOf(lengths), own)
-	} else {
-		b.Gather(bytesOf(lengths), own, p.root)
-	}
-	if err := c.run(&first, nil); err != nil {
-		return dst, nil, err
-	}
-	counts = convert[int](lengths)
-	all, in, out := extend(dst, src, counts)
-	if b := c.build(p, varies); p.root == ProcNull {
-		b.Allgatherv(in, out, counts)
-	} else {
-		b.Gatherv(in, out, counts, p.root)
-	}
-	if err := c.run(p, nil); err != nil {
-		return dst, nil, err
-	}
-	return all, counts, nil
+	return all.slice, counts, nil
 }
 
 // Scatterv cuts the root's src into blocks of so many elements, and appends block i to
 // rank i's dst. The others' src and counts may be nil.
 func Scatterv[T any](c *Comm, dst, src []T, counts []int, root int) ([]T, error) {
-	p := planFor("Scatterv", root, Op{})
-	err := rooted[T](c, &p)
+	p := plan{Name: "Scatterv"}
+	err := rooted[T](c, &p, root)
 	if err == nil && c.rank == root {
 		err = c.checkCounts(counts, len(src))
 	}
@@ -80,43 +47,29 @@ func Scatterv[T any](c *Comm, dst, src []T, counts []int, root int) ([]T, error)
 }
 
 func scatterv[T any](c *Comm, p *plan, dst, src []T, counts []int) ([]T, error) {
-	if c.rank != p.root {
-		src, counts = nil, nil
+	all := appender[T]{dst}
+	p.Src = bytesOf(src)
+	if err := c.core.Scatterv(c.ctx, p, all.room, counts); err != nil {
+		return dst, c.explain(p.Name, err)
 	}
-	first, own := planCounts(p), make([]int64, 1)
-	c.build(&first, len(bytesOf(own))).Scatter(bytesOf(own), bytesOf(convert[int64](counts)), p.root)
-	if err := c.run(&first, nil); err != nil {
-		return dst, err
-	}
-	all, in, out := extend(dst, src, convert[int](own))
-	c.build(p, varies).Scatterv(in, out, counts, p.root)
-	if err := c.run(p, nil); err != nil {
-		return dst, err
-	}
-	return all, nil
+	return all.slice, nil
 }
 
 // Alltoallv cuts src into blocks of so many elements, and sends block i to rank i. It
 // appends the blocks that come to dst, in rank order, and returns their lengths.
 func Alltoallv[T any](c *Comm, dst, src []T, counts []int) (all []T, received []int, err error) {
-	p := planAll("Alltoallv")
-	if p.element, err = elementOf[T](c.world); err == nil {
+	p := plan{Name: "Alltoallv"}
+	if err = unrooted[T](c, &p); err == nil {
 		err = c.checkCounts(counts, len(src))
 	}
-	first, lengths := planCounts(&p), make([]int64, c.size)
-	if size := int(first.element.size); err == nil {
-		c.build(&first, size).Alltoall(bytesOf(lengths), bytesOf(convert[int64](counts)), size)
+	grown := appender[T]{dst}
+	if p.Src = bytesOf(src); err == nil {
+		received, err = c.core.Alltoallv(c.ctx, &p, grown.room, counts)
 	}
-	if err := c.run(&first, err); err != nil {
-		return dst, nil, err
+	if err != nil {
+		return dst, nil, c.explain(p.Name, err)
 	}
-	received = convert[int](lengths)
-	all, in, out := extend(dst, src, received)
-	c.build(&p, varies).Alltoallv(in, out, received, counts)
-	if err := c.run(&p, nil); err != nil {
-		return dst, nil, err
-	}
-	return all, received, nil
+	return grown.slice, received, nil
 }
 
 func (c *Comm) checkCounts(counts []int, length int) error {
@@ -138,25 +91,11 @@ func (c *Comm) checkCounts(counts []int, length int) error {
 	return nil
 }
 
-// extend makes room after dst for blocks of so many elements. It returns that room, and
-// the data to send, which is a copy if src lies in the room, as it does for dst = src[:0].
-func extend[T any](dst, src []T, counts []int) (all []T, in, out []byte) {
-	total := 0
-	for _, count := range counts {
-		total += count
-	}
-	all = slices.Grow(dst, total)[:len(dst)+total]
-	if in, out = bytesOf(all[len(dst):]), bytesOf(src); bulk.Overlap(in, out) {
-		out = slices.Clone(out)
-	}
-	return all, in, out
-}
+// appender has a comm.Room at the end of a slice.
+type appender[T any] struct{ slice []T }
 
-// convert keeps the width of int off the wire. Nil stays nil.
-func convert[To, From int | int64](from []From) []To {
-	to := slices.Grow([]To(nil), len(from))
-	for _, n := range from {
-		to = append(to, To(n))
-	}
-	return to
+func (a *appender[T]) room(count int) []byte {
+	n := len(a.slice)
+	a.slice = slices.Grow(a.slice, count)[:n+count]
+	return bytesOf(a.slice[n:])
 }

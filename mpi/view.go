@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/rankwire/rankwire/internal/mem/layout"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -65,25 +66,17 @@ func Subarray[T any](buf []T, dims, start, size []int) (View[T], error) {
 	return newView(buf[first:], 1, repeats), nil
 }
 
-// newView takes repeats in elements, fastest first, and merges those that leave no gap.
+// newView takes a block and its repeats in elements.
 func newView[T any](buf []T, block int, repeats []pml.Dim) View[T] {
 	size := int(unsafe.Sizeof(buf[0]))
-	span := block
-	var dims []pml.Dim
-	for _, d := range repeats {
-		span += (d.Count - 1) * d.Stride
-		switch {
-		case d.Count == 1:
-		case dims == nil && d.Stride == block:
-			block *= d.Count
-		default:
-			dims = append(dims, pml.Dim{Count: d.Count, Stride: d.Stride * size})
-		}
+	if size == 0 {
+		return View[T]{}
 	}
-	if dims == nil || size == 0 {
-		return View[T]{data: buf[:span]}
+	for i := range repeats {
+		repeats[i].Stride *= size
 	}
-	return View[T]{buf[:span], &pml.Layout{Block: block * size, Dims: dims}}
+	l, span := layout.New(block*size, repeats)
+	return View[T]{buf[:span/size], l}
 }
 
 // IsendView is Isend of the elements of a view.

@@ -5,7 +5,8 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/rankwire/rankwire/internal/rank/exposed"
+	"github.com/rankwire/rankwire/internal/rank/reduce"
+	"github.com/rankwire/rankwire/internal/rank/rma"
 )
 
 // Window is memory on every rank of a communicator, which the others read and write
@@ -18,7 +19,8 @@ import (
 // atomic with each other, element by element; Put, Get and Local need a lock or a
 // Fence to keep them from a concurrent write.
 type Window[T any] struct {
-	*window
+	core  *rma.Window
+	c     *Comm
 	local []T
 	ctx   context.Context
 }
@@ -26,26 +28,26 @@ type Window[T any] struct {
 // NewWindow gives this rank n zeroed elements; other ranks may have other numbers. It
 // is a collective. The context of c bounds only this call.
 func NewWindow[T any](c *Comm, n int) (*Window[T], error) {
-	size, err := bytesFor[T](c.world, n)
+	_, err := bytesFor[T](c.world, n)
 	e, _ := elementOf[T](c.world) // its error is in err
-	if err == nil && e.size == 0 {
+	if err == nil && e.Size == 0 {
 		err = invalid("the element type %v is empty", reflect.TypeFor[T]())
 	}
 	if err != nil {
 		return nil, c.fail("NewWindow", err)
 	}
-	w, err := newWindow(c, reflect.TypeFor[T](), e, size)
+	w, err := rma.New(c.ctx, c.core, reflect.TypeFor[T](), e, n)
 	if err != nil {
 		return nil, c.fail("NewWindow", err)
 	}
-	return &Window[T]{w, fromBytes[T](w.targets[c.rank].part.Bytes(0, size)), context.Background()}, nil
+	return &Window[T]{w, c, fromBytes[T](w.Local()), context.Background()}, nil
 }
 
 // WithContext returns the same window, but with a Lock, RLock, Fence and Close that
 // stop waiting when ctx ends. Cancelling one of the last two revokes the window. An
 // access that has gone to another host always waits for its answer, or that rank's loss.
 func (w *Window[T]) WithContext(ctx context.Context) *Window[T] {
-	return &Window[T]{w.window, w.local, ctx}
+	return &Window[T]{w.core, w.c, w.local, ctx}
 }
 
 // Local returns this rank's elements. Touching them after Close crashes the program.
@@ -53,24 +55,39 @@ func (w *Window[T]) Local() []T { return w.local }
 
 // Put writes src at an offset of a rank's elements. src may be reused at once.
 func (w *Window[T]) Put(src []T, rank, offset int) error {
-	return w.access("Put", rank, offset, len(src), &order{verb: put, operand: bytesOf(src)})
+	return w.c.failAt("Put", rank, w.core.Put(bytesOf(src), len(src), rank, offset))
 }
 
 // Get fills dst from an offset of a rank's elements.
 func (w *Window[T]) Get(dst []T, rank, offset int) error {
-	return w.access("Get", rank, offset, len(dst), &order{verb: get, result: bytesOf(dst)})
+	return w.c.failAt("Get", rank, w.core.Get(bytesOf(dst), len(dst), rank, offset))
 }
 
 // Accumulate combines src into a rank's elements, by a built-in op.
 func (w *Window[T]) Accumulate(src []T, rank, offset int, op Op) error {
-	return w.access("Accumulate", rank, offset, len(src), &order{verb: accumulate, op: op, operand: bytesOf(src)})
+	err := op.checkBuiltin(reflect.TypeFor[T](), rank)
+	if err == nil {
+		err = w.core.Accumulate(bytesOf(src), len(src), rank, offset, op.builtin-1)
+	}
+	return w.c.failAt("Accumulate", rank, err)
 }
 
 // FetchAndOp combines v into one element, by a built-in op, and returns its old value.
 func (w *Window[T]) FetchAndOp(v T, rank, offset int, op Op) (T, error) {
-	s := []T{1: v}
-	err := w.access("FetchAndOp", rank, offset, 1, &order{verb: fetch, op: op, operand: bytesOf(s[1:]), result: bytesOf(s[:1])})
-	return s[0], err
+	t := reflect.TypeFor[T]()
+	if kind := t.Kind(); op.builtin == reduce.Sum+1 && kind >= reflect.Int && kind <= reflect.Uintptr {
+		// An integer is no wider than a word, and on the supported CPUs is its low bytes.
+		var word uint64
+		*(*T)(unsafe.Pointer(&word)) = v
+		if word, ok := w.core.TryFetchAdd(word, rank, offset); ok {
+			return *(*T)(unsafe.Pointer(&word)), nil
+		}
+	}
+	s, err := []T{1: v}, op.checkBuiltin(t, rank)
+	if err == nil {
+		err = w.core.FetchAndOp(bytesOf(s[:1]), bytesOf(s[1:]), rank, offset, op.builtin-1)
+	}
+	return s[0], w.c.failAt("FetchAndOp", rank, err)
 }
 
 // CompareAndSwap stores replacement in one element if that has the bits of expected.
@@ -80,29 +97,57 @@ func (w *Window[T]) CompareAndSwap(expected, replacement T, rank, offset int) (T
 	if t := reflect.TypeFor[T](); filledSize(t) != unsafe.Sizeof(expected) {
 		return s[0], w.c.fail("Window.CompareAndSwap", invalid("the element type %v has padding", t))
 	}
-	err := w.access("CompareAndSwap", rank, offset, 1, &order{verb: swap, operand: bytesOf(s[1:]), result: bytesOf(s[:1])})
-	return s[0], err
+	err := w.core.CompareAndSwap(bytesOf(s[:1]), bytesOf(s[1:]), rank, offset)
+	return s[0], w.c.failAt("CompareAndSwap", rank, err)
 }
 
 // Lock waits until this rank alone holds the lock of a rank's elements. Like a mutex,
 // it keeps out only those who lock too, other goroutines of this rank included.
-func (w *Window[T]) Lock(rank int) error { return w.lock(w.ctx, "Lock", rank, exposed.Write) }
+func (w *Window[T]) Lock(rank int) error {
+	return w.c.failAt("Lock", rank, w.core.Lock(w.ctx, rank, rma.Write))
+}
 
 // RLock is Lock for readers, of which there may be many.
-func (w *Window[T]) RLock(rank int) error { return w.lock(w.ctx, "RLock", rank, exposed.Read) }
+func (w *Window[T]) RLock(rank int) error {
+	return w.c.failAt("RLock", rank, w.core.Lock(w.ctx, rank, rma.Read))
+}
 
 // Unlock is Flush, and then gives up a Lock or an RLock.
-func (w *Window[T]) Unlock(rank int) error { return w.unlock(rank) }
+func (w *Window[T]) Unlock(rank int) error { return w.c.failAt("Unlock", rank, w.core.Unlock(rank)) }
 
 // Flush returns when this rank's earlier operations on a rank have taken effect.
-func (w *Window[T]) Flush(rank int) error { return w.access("Flush", rank, 0, 0, &order{verb: flush}) }
+func (w *Window[T]) Flush(rank int) error { return w.c.failAt("Flush", rank, w.core.Flush(rank)) }
 
 // Fence is a collective, after which every rank's earlier operations have taken effect.
-func (w *Window[T]) Fence() error { return w.fence(w.ctx) }
+func (w *Window[T]) Fence() error { return w.c.fail("Window.Fence", w.core.Fence(w.ctx)) }
 
 // Close is a Fence that then frees the window. It frees it even if it fails, unless a
 // request still uses memory of Local.
-func (w *Window[T]) Close() error { return w.close(w.ctx) }
+func (w *Window[T]) Close() error { return w.c.fail("Window.Close", w.core.Close(w.ctx)) }
+
+// failAt is fail for an access to a window. It is inlined.
+func (c *Comm) failAt(name string, rank int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return c.explainAccess(name, rank, err)
+}
+
+func (c *Comm) explainAccess(name string, rank int, err error) error {
+	return &callError{c.where("Window."+name) + ", at " + rankName(rank), err}
+}
+
+// checkBuiltin refuses an op that a window cannot apply to elements of type t. An access to ProcNull takes any.
+func (op Op) checkBuiltin(t reflect.Type, rank int) error {
+	switch kernel, err := op.kernel(t); {
+	case rank == ProcNull:
+		return nil
+	case err == nil && kernel.User:
+		return invalid("op: a window takes only the built-in ops, since a function cannot travel")
+	default:
+		return err
+	}
+}
 
 // filledSize returns the size of t without its padding.
 func filledSize(t reflect.Type) (size uintptr) {

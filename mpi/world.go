@@ -9,19 +9,17 @@ import (
 	"sync/atomic"
 	_ "unsafe" // for go:linkname
 
-	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/rank/coll"
+	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/wireup"
 )
 
 // world is what the communicators of one rank share.
 type world struct {
-	*wireup.Rank
-	ids         atomic.Uint64
-	elements    sync.Map // reflect.Type to element, for structs and arrays
-	values      sync.Map // reflect.Type to signature, for encoded values
-	allocations sync.Map // the first *byte to its btl.Segment
-	builders    coll.Pool
+	*comm.World
+	all         *comm.Comm
+	elements    sync.Map // reflect.Type to checkedElement, for structs and arrays
+	values      sync.Map // reflect.Type to element.Type, for encoded values
+	allocations sync.Map // the first *byte to its segment.Segment
 	closed      atomic.Bool
 }
 
@@ -39,22 +37,8 @@ func Init() (*Comm, error) {
 //
 //go:linkname newWorld
 func newWorld(rank *wireup.Rank) *Comm {
-	members := make([]btl.Name, len(rank.Hosts))
-	for i := range members {
-		members[i] = btl.Name{Job: rank.Self.Job, Rank: int32(i)}
-	}
-	w := &world{Rank: rank}
-	c := w.newComm(w.idOf(0, 0), int(rank.Self.Rank), members, rank.Hosts)
-	c.isWorld = true
-	return c
-}
-
-// newID returns an id for a communicator. No other call in the job gives the same,
-// and the job's own random id sets it apart from those of other jobs.
-func (w *world) newID() uint64 { return w.idOf(w.Self.Rank, w.ids.Add(1)) }
-
-func (w *world) idOf(rank int32, count uint64) uint64 {
-	return (w.Self.Job + uint64(rank)<<42 + count) << 1
+	all := comm.NewWorld(rank)
+	return (&world{World: all.World, all: all}).wrap(all)
 }
 
 func (w *world) close() error {
@@ -94,10 +78,3 @@ func Main(run func(world *Comm) error) {
 
 // Abort ends every rank of the job. The launcher exits with code.
 func (c *Comm) Abort(code int) { c.world.Abort(code) }
-
-func (w *world) newComm(id uint64, rank int, members []btl.Name, hosts []int) *Comm {
-	return &Comm{
-		pml: w.Engine.NewComm(id, rank, members), world: w, rank: rank, size: len(members),
-		group: &group{members: members, hosts: hosts, layout: coll.NewGroup(rank, hosts, w.Oversubscribed, w.Settings.Coll)},
-	}
-}

@@ -39,7 +39,7 @@ func (c *Comm) Agree(yes bool, id uint64) (*Agreement, Handle) {
 	heard := make([]byte, len(own))
 	add := func(steps ...Step) { a.schedule.Steps = append(a.schedule.Steps, steps...) }
 	hear := func(rank int) {
-		add(Step{Action: RecvStep, Peer: rank, Dst: heard}, Step{Action: Fence}, Step{Action: CombineStep, Dst: a.verdict, B: heard})
+		add(Step{Action: RecvStep, Peer: rank, Dst: heard}, Step{Action: Fence}, Step{Action: CombineStep, Dst: a.verdict, A: a.verdict, B: heard})
 	}
 	for rank := range self {
 		add(Step{Action: SendStep, Peer: rank, A: own})

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+
+	"github.com/rankwire/rankwire/internal/mem/layout"
 )
 
 // What Config.Strict does. Since every send waits for its match, a message that is never
@@ -22,7 +24,7 @@ type audit struct {
 func (r *request) fault(what string) {
 	if n := r.note; !n.faulted {
 		n.faulted = true
-		n.origin.Fault(r.comm.e.describe(r), what)
+		n.origin.Fault(r.describe(), what)
 	}
 }
 
@@ -48,11 +50,11 @@ func (r *request) checksum() (sum uint32) {
 		return crc32.ChecksumIEEE(r.buf.Data)
 	}
 	// The gaps of a layout are the program's to write.
-	size := r.buf.size()
-	piece := make([]byte, min(size, 32<<10))
-	for offset := 0; offset < size; offset += len(piece) {
-		piece = piece[:min(len(piece), size-offset)]
-		r.buf.pack(piece, offset)
+	var cursor layout.Cursor
+	piece := make([]byte, min(r.size, 32<<10))
+	for left := r.size; left > 0; left -= len(piece) {
+		piece = piece[:min(len(piece), left)]
+		cursor.Pack(r.buf.Layout, piece, r.buf.Data)
 		sum = crc32.Update(sum, crc32.IEEETable, piece)
 	}
 	return sum
@@ -89,8 +91,8 @@ func (r *request) auditCollect() {
 }
 
 // auditLeftovers runs as Drain starts. It passes over what a goroutine or a callback attends to.
-func (e *Engine) auditLeftovers() {
-	for _, r := range e.requests.all {
+func (t *requests) auditLeftovers() {
+	for _, r := range t.all {
 		attended := len(r.waiters) > 0 || r.watch != nil && r.watch.callback != nil
 		blocking := r.note != nil && !r.note.origin.left
 		if r.note != nil && r.parent == nil && !r.freed && !attended && !blocking && !errors.Is(r.result.Err, errCancelled) {

@@ -21,39 +21,31 @@ var errPeerClosed = fmt.Errorf("%w: it has closed its world", ErrPeerLost)
 // a peer of another job need only have heard of it.
 // Until Close, the engine tells whoever else connects that it has finished.
 func (e *Engine) Drain() {
-	e.lock()
-	defer e.unlock()
+	defer e.leave(e.enter())
 	if e.phase != running {
 		return
 	}
-	defer e.enter().leave()
 	if e.cfg.Strict {
-		e.auditLeftovers()
+		e.requests.auditLeftovers()
 	}
 	e.phase = draining
-	for _, c := range e.comms {
-		c.err = errCommClosed
-	}
-	clear(e.comms)
+	e.comms.closeAll()
 	e.requests.eachActive(func(r *request) {
 		if r.state == posted {
-			e.cancel(r, errCommClosed)
+			r.cancel(errCommClosed)
 		}
 	})
-	e.unexpected.each(func(m *message) {
-		e.unexpected.remove(m)
-		e.discard(m, declineClosed, 0)
-	})
-	e.waitUntil(func() bool { return e.active == 0 })
+	e.matcher.eachMessage(func(m *message) { e.matcher.dropIfUnwanted(m) })
+	e.progress.waitUntil(func() bool { return e.requests.active == 0 })
 
 	e.phase = leaving
-	for _, p := range e.known {
+	for _, p := range e.peers.all {
 		if p.best != nil {
-			p.sayBye()
+			p.send(control{kind: kindBye})
 		}
 	}
-	e.waitUntil(func() bool {
-		for _, p := range e.known {
+	e.progress.waitUntil(func() bool {
+		for _, p := range e.peers.all {
 			if p.best != nil && p.err == nil || p.controls.Len() > 0 {
 				return false
 			}
@@ -62,33 +54,23 @@ func (e *Engine) Drain() {
 	})
 }
 
-func (e *Engine) waitUntil(done func() bool) {
-	for e.closer = e.newWaiter(); !done(); e.closer.ready = false {
-		e.await(nil, e.closer) //nolint:staticcheck // closing cannot be given up
+func (p *progress) waitUntil(done func() bool) {
+	for p.closer = p.newWaiter(true); !done(); p.closer.ready = false {
+		p.wait(nil, p.closer) //nolint:staticcheck // closing cannot be given up
 	}
-	e.closer = nil
+	p.closer = nil
 }
 
-// nudgeCloser has Drain look at its condition again.
-func (e *Engine) nudgeCloser() {
-	if e.closer != nil {
-		e.closer.ready = true
-		e.rouse(e.closer)
-	}
-}
-
-func (p *peer) sayBye() { p.send(control{kind: kindBye}) }
-
-// onBye fails the receives that would wait for ever. The peer still declines our offers.
+// onBye fails the receives that would wait for ever. The peer still rejects each RTS of ours.
 func (p *peer) onBye() {
 	p.err = errPeerClosed
 	p.e.requests.eachActive(func(r *request) {
 		if r.peer == p && r.state == posted {
-			p.e.cancel(r, p.err)
+			r.cancel(p.err)
 		}
 	})
-	p.e.failWildcards(p, false)
-	p.e.nudgeCloser()
+	p.failWildcards(false)
+	p.e.progress.signalCloser()
 	if p.name.Job != p.e.cfg.Self.Job {
 		// Its Drain would otherwise last as long as this job does.
 		p.lose(p.err)
@@ -100,33 +82,27 @@ func (p *peer) onBye() {
 func (e *Engine) Close() error {
 	e.keeping.Lock()
 	defer e.keeping.Unlock()
-	e.lock()
+	e.progress.lock()
 	if e.phase == closed {
-		e.mu.Unlock()
+		e.progress.unlock()
 		return nil
 	}
 	e.phase = closed
-	for _, c := range e.comms {
-		c.err = errCommClosed
-	}
-	clear(e.comms)
+	e.comms.closeAll()
 	var errs []error
-	for _, m := range e.modules {
+	for _, m := range e.progress.modules {
 		errs = append(errs, m.Close())
 		m.memory = nil // its registrations have gone with it
 	}
-	e.modules = nil
-	for _, p := range e.known {
+	e.progress.modules, e.progress.latest = nil, newModule(e, noModule{})
+	for _, p := range e.peers.all {
 		p.lanes = nil
 		p.lose(errors.New("this rank has closed its world"))
 	}
-	e.requests.eachActive(func(r *request) { e.cancel(r, errCommClosed) })
-	for e.runnable.Len() > 0 {
-		e.advance(e.runnable.Pop())
+	e.requests.eachActive(func(r *request) { r.cancel(errCommClosed) })
+	for e.scheduler.runnable.first != nil {
+		e.scheduler.resume()
 	}
-	e.timer.Stop()
-	close(e.stop)
-	e.mu.Unlock()
-	e.running.Wait()
+	e.progress.stopBackground()
 	return errors.Join(errs...)
 }

@@ -2,6 +2,7 @@ package pml
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/rankwire/rankwire/btl"
 )
@@ -10,6 +11,15 @@ import (
 const collectiveBit = 1
 
 var errCommClosed = fmt.Errorf("%w: the communicator is closed", ErrInvalid)
+
+// comms holds the communicators.
+type comms struct {
+	e       *Engine
+	open    map[uint64]*Comm
+	revoked map[uint64]cause // by id, even of those that are closed or not yet made
+	// troubled is set at the first death or revocation, and is read without the lock.
+	troubled atomic.Bool
+}
 
 // Comm is a group of ranks with a context of its own.
 type Comm struct {
@@ -24,22 +34,21 @@ type Comm struct {
 	broken      error // why no collective can start
 	agreements  uint32
 	collectives uint32         // how many have started
-	trade       *Schedule      // spare, for Trade
-	mourned     map[*peer]bool // the dead of which a wildcard receive has told
+	reported    map[*peer]bool // the dead of which a wildcard receive has told
 }
 
 // NewComm makes this rank's side of a communicator. The id is even, the same on all
 // members, and never used again. Messages may arrive for it before it is made.
 func (e *Engine) NewComm(id uint64, rank int, members []btl.Name) *Comm {
-	e.lock()
-	defer e.unlock()
+	e.progress.lock()
+	defer e.progress.leave()
 	c := &Comm{e: e, id: id, rank: int32(rank), members: members, peers: make([]*peer, len(members))}
 	if e.phase != running {
 		c.err = errCommClosed
 		return c
 	}
-	e.comms[id] = c
-	if why, revoked := e.revoked[id]; revoked {
+	e.comms.open[id] = c
+	if why, revoked := e.comms.revoked[id]; revoked {
 		c.revoke(why, false)
 	}
 	return c
@@ -47,33 +56,25 @@ func (e *Engine) NewComm(id uint64, rank int, members []btl.Name) *Comm {
 
 // Close refuses new operations on c. Those that have started run on.
 func (c *Comm) Close() error {
-	c.e.lock()
-	defer c.e.unlock()
-	if c.e.comms[c.id] != c {
+	c.e.progress.lock()
+	defer c.e.progress.leave()
+	if c.e.comms.open[c.id] != c {
 		return errCommClosed
 	}
 	c.err = errCommClosed
-	delete(c.e.comms, c.id)
+	delete(c.e.comms.open, c.id)
 	return nil
 }
 
-func (c *Comm) peer(rank int) *peer {
-	if p := c.peers[rank]; p != nil {
-		return p
+func (t *comms) closeAll() {
+	for _, c := range t.open {
+		c.err = errCommClosed
 	}
-	return c.firstUse(rank)
-}
-
-// direct returns the peer if a call may go straight to it: it is in use, and nobody observes.
-func (c *Comm) direct(rank int) *peer {
-	if uint(rank) >= uint(len(c.peers)) || c.err != nil || c.e.cfg.Observe != nil {
-		return nil
-	}
-	return c.peers[rank]
+	clear(t.open)
 }
 
 func (c *Comm) firstUse(rank int) *peer {
-	p := c.e.peer(c.members[rank])
+	p := c.e.peers.get(c.members[rank])
 	c.peers[rank] = p
 	if !p.needed && p.err == nil {
 		p.needed = true
@@ -92,15 +93,15 @@ type Path struct {
 
 // Path describes messages of size bytes. It is zero until the rank is connected.
 func (c *Comm) Path(rank, size int) Path {
-	c.e.lock()
-	defer c.e.unlock()
-	p := c.e.peers[c.members[rank]]
+	c.e.progress.lock()
+	defer c.e.progress.leave()
+	p := c.e.peers.byName[c.members[rank]]
 	if p == nil || p.best == nil {
 		return Path{}
 	}
 	path := Path{Module: p.best.module.Name(), Eager: size <= p.best.EagerLimit}
 	if !path.Eager {
-		path.Method = p.tuner(size, false).last
+		path.Method = p.tuners.get(size, false).last
 	}
 	return path
 }

@@ -2,12 +2,13 @@ package pml
 
 import (
 	"runtime"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// osYield offers the CPU to another process. The call is raw, since it must not cost
+// osYield lets the CPU go to another process. The call is raw, since it must not cost
 // the goroutine its place in Go's scheduler.
 func osYield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
@@ -32,4 +33,10 @@ func leaveCPU() {
 	if others.Clear(int(cpu)); unix.SchedSetaffinity(0, &others) == nil {
 		_ = unix.SchedSetaffinity(0, &allowed) // it has just been read, so it is valid
 	}
+}
+
+// osSleep blocks the thread, for a time too short for Go's timers. A signal may cut it short.
+func osSleep(d time.Duration) {
+	length := unix.NsecToTimespec(int64(d))
+	_ = unix.Nanosleep(&length, nil)
 }

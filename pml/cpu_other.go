@@ -2,7 +2,10 @@
 
 package pml
 
-import "runtime"
+import (
+	"runtime"
+	"time"
+)
 
 // osYield stays within the process, since that is where all ranks are.
 func osYield() { runtime.Gosched() }
@@ -10,3 +13,5 @@ func osYield() { runtime.Gosched() }
 func contextSwitches() int64 { return 0 }
 
 func leaveCPU() {}
+
+func osSleep(d time.Duration) { time.Sleep(d) }

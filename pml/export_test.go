@@ -11,31 +11,45 @@ import (
 // NewUnattended returns an engine with no goroutine of its own.
 func NewUnattended(cfg Config) *Engine { return newEngine(cfg) }
 
-func (e *Engine) ConnectLocked(name btl.Name, routes []Route) { e.connect(name, routes) }
+// ComputeBy has later run what would take a goroutine, from inside a Poll.
+func (e *Engine) ComputeBy(later func(func())) {
+	e.scheduler.spawn = func(r *request) {
+		h := r.handle
+		later(func() {
+			if r.handle == h && r.state == stepping && r.run.delegated != nil && r.attendants == 0 {
+				r.run.work(r.run.delegated, len(r.run.delegated.Dst))
+				r.run.delegated = nil
+				e.scheduler.runnable.push(&r.node)
+			}
+		})
+	}
+}
 
-func (e *Engine) LoseLocked(name btl.Name, why error) { e.peer(name).lose(why) }
+func (e *Engine) ConnectLocked(name btl.Name, routes []Route) { e.peers.get(name).connect(routes) }
+
+func (e *Engine) LoseLocked(name btl.Name, why error) { e.peers.get(name).lose(why) }
 
 func (e *Engine) PollOnce() {
-	e.lock()
-	defer e.unlock()
-	e.progress(true)
+	e.progress.lock()
+	defer e.progress.leave()
+	e.progress.poll(true)
 }
 
 // Leaks describes what a drained engine still holds.
 func (e *Engine) Leaks() error {
-	held := 0
+	held, queued, unmatched := 0, 0, e.matcher.receives.size
 	for _, r := range e.requests.all {
-		if r.state != unused || r.pinned {
+		if r.state != unused || r.node.list != nil {
 			held++
 		}
 	}
-	queued := 0
-	for _, p := range e.peers {
+	for _, p := range e.peers.all {
 		queued += p.streams.Len() + p.incoming + len(p.early)
 	}
-	counts := [...]int{held, e.active, e.moving, e.schedules, e.watchers, e.posted.table.size, e.unexpected.tables[exact].size, queued}
+	e.matcher.eachMessage(func(*message) { unmatched++ })
+	counts := [...]int{held, e.requests.active, e.requests.moving, e.scheduler.running, e.progress.watchers, unmatched, queued}
 	if counts != [len(counts)]int{} {
-		return fmt.Errorf("requests held, active, moving, schedules, watchers, posted, unexpected, queued: %v", counts)
+		return fmt.Errorf("requests held, active, moving, schedules, watchers, unmatched, queued: %v", counts)
 	}
 	return nil
 }
@@ -43,16 +57,23 @@ func (e *Engine) Leaks() error {
 // Abandon readies the engine of a dead rank for the collector, which objects to pins.
 func (e *Engine) Abandon() {
 	for _, r := range e.requests.all {
-		r.pinner.Unpin()
+		if r.transfer != nil {
+			r.transfer.pinner.Unpin()
+		}
 	}
 }
 
-// Attend gives an unattended engine its goroutine.
-func (e *Engine) Attend() { e.running.Go(e.runBackground) }
+// Attend gives an unattended engine its goroutines.
+func (e *Engine) Attend() { e.progress.startBackground() }
 
 // Armed does not count as a call of the program.
 func (e *Engine) Armed() bool {
-	e.lock()
-	defer e.mu.Unlock()
-	return e.armed != 0
+	e.progress.lock()
+	defer e.progress.unlock()
+	return e.progress.armed != 0
+}
+
+// NeedsPolls reports whether the engine has something to do although no more comes.
+func (e *Engine) NeedsPolls() bool {
+	return e.scheduler.runnable.first != nil || len(e.rendezvous.backlog) > 0 || e.matcher.expected.state == posted
 }

@@ -29,7 +29,7 @@ func (drainEndpoint) Close()                        {}
 func listening() (*Comm, btl.Handler) {
 	e := newEngine(Config{Need: func(btl.Name) {}, Credit: 4096, Now: func() time.Duration { return 0 }})
 	e.AddModule(drain{})
-	return e.NewComm(0, 0, []btl.Name{{}, {Rank: 1}}), e.modules[0].Connected(btl.Name{Rank: 1}, drainEndpoint{})
+	return e.NewComm(0, 0, []btl.Name{{}, {Rank: 1}}), e.progress.modules[0].Connected(btl.Name{Rank: 1}, drainEndpoint{})
 }
 
 func controlFrame(c control) []byte {
@@ -48,15 +48,15 @@ func TestAnotherWireVersionIsRefusedByName(t *testing.T) {
 	lane.Frame(hello(wireVersion + 1))
 	_, err := c.Recv(t.Context(), &Buffer{}, 1, 0)
 	require.ErrorIs(t, err, ErrPeerLost)
-	require.ErrorContains(t, err, "it speaks message protocol 2 and this rank 1")
+	require.ErrorContains(t, err, "it speaks message protocol 3 and this rank 2")
 }
 
 // Whatever three frames a peer sends, no memory outside a buffer changes, and every request ends.
 func FuzzFrames(f *testing.F) {
-	offer := controlFrame(control{kind: kindOffer, receiver: 1, offset: 100, length: 7})
+	rts := controlFrame(control{kind: kindRTS, receiver: 1, offset: 100, length: 7})
 	for k := kindHello; k <= kindAck; k++ {
-		f.Add(offer, controlFrame(control{kind: k, sender: generation, receiver: generation | 1, length: 8}), []byte{byte(k)})
-		f.Add(controlFrame(control{kind: k, receiver: 1}), controlFrame(control{kind: kindData, sender: generation | 1}), offer)
+		f.Add(rts, controlFrame(control{kind: k, sender: generation, receiver: generation | 1, length: 8}), []byte{byte(k)})
+		f.Add(controlFrame(control{kind: k, receiver: 1}), controlFrame(control{kind: kindData, sender: generation | 1}), rts)
 	}
 	f.Fuzz(func(t *testing.T, first, second, third []byte) {
 		c, lane := listening()

@@ -8,8 +8,8 @@ import (
 	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
-func (e *Engine) keepers() (keepers []btl.Keeper) {
-	for _, m := range e.modules {
+func (p *progress) keepers() (keepers []btl.Keeper) {
+	for _, m := range p.modules {
 		if k, ok := m.Module.(btl.Keeper); ok {
 			keepers = append(keepers, k)
 		}
@@ -21,13 +21,13 @@ func (e *Engine) keepers() (keepers []btl.Keeper) {
 func (e *Engine) Keep(s btl.Segment) error {
 	e.keeping.RLock()
 	defer e.keeping.RUnlock()
-	e.lock()
-	keepers := e.keepers()
-	e.unlock()
+	e.progress.lock()
+	keepers := e.progress.keepers()
+	e.progress.leave()
 	for i, k := range keepers {
 		if err := k.Keep(s); err != nil {
-			e.lock()
-			defer e.unlock()
+			e.progress.lock()
+			defer e.progress.leave()
 			for _, done := range keepers[:i] {
 				done.Forget(s)
 			}
@@ -39,19 +39,19 @@ func (e *Engine) Keep(s btl.Segment) error {
 
 // Forget undoes Keep, unless a request may yet touch the memory.
 func (e *Engine) Forget(s btl.Segment) error {
-	e.lock()
-	defer e.unlock()
+	e.progress.lock()
+	defer e.progress.leave()
 	if slices.ContainsFunc(e.requests.all, func(r *request) bool { return r.uses(s.Data) }) {
 		return fmt.Errorf("%w: a request still uses the memory: wait for it, or free it if it is persistent", ErrInvalid)
 	}
-	for _, k := range e.keepers() {
+	for _, k := range e.progress.keepers() {
 		k.Forget(s)
 	}
 	return nil
 }
 
 func (r *request) uses(memory []byte) bool {
-	if r.state == stepped {
+	if r.state == stepping {
 		return slices.ContainsFunc(r.run.schedule.Steps, func(s Step) bool {
 			return bulk.Overlap(s.Dst, memory) || bulk.Overlap(s.A, memory) || bulk.Overlap(s.B, memory)
 		})

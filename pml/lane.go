@@ -3,6 +3,7 @@ package pml
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -10,13 +11,36 @@ import (
 	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
+// module is a transport, and the sink for its connections.
+type module struct {
+	btl.Module
+	e        *Engine
+	memory   btl.Memory // nil without RDMA
+	id       uint16     // names the module to peers, beside a key
+	cheap    bool       // it has lanes, and polling it takes no system call
+	interval uint32     // a mask of as many polls as take a microsecond or a few
+}
+
+const (
+	// localLatency tells shared memory from a network, and fabricLatency an RDMA fabric from sockets.
+	localLatency, fabricLatency = time.Microsecond, 4 * time.Microsecond
+
+	localInterval, fabricInterval, slowInterval = 255, 63, 7
+)
+
+func newModule(e *Engine, m btl.Module) *module {
+	memory, _ := m.(btl.Memory)
+	return &module{Module: m, e: e, memory: memory, id: uint16(crc32.ChecksumIEEE([]byte(m.Name()))), interval: slowInterval}
+}
+
 // lane is one endpoint to a peer, and the handler of its events.
 type lane struct {
-	btl.Limits
-	ep     btl.Endpoint
-	rdma   btl.RDMA // nil if this side cannot start RDMA
-	module *module
 	peer   *peer
+	ep     btl.Endpoint
+	module *module
+	local  bool     // it breaks only when the peer is gone
+	rdma   btl.RDMA // nil if this side cannot start RDMA
+	btl.Limits
 	// uncovered follows the last frame that it carried with no copy kept.
 	uncovered uint64
 }
@@ -24,19 +48,10 @@ type lane struct {
 // maxEarly bounds the frames that wait for one that is still on another lane.
 const maxEarly = seqMask / 2
 
-const (
-	// localLatency tells shared memory from a network, and quickLatency an RDMA fabric from sockets.
-	localLatency = time.Microsecond
-	quickLatency = 4 * time.Microsecond
-)
-
-var (
-	errMalformed     = errors.New("it sent a malformed frame")
-	errLaneTooNarrow = errors.New("a lane broke, and its frames are too large for the others")
-)
+var errMalformed = errors.New("it sent a malformed frame")
 
 func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
-	p := m.e.peer(name)
+	p := m.e.peers.get(name)
 	l := &lane{Limits: ep.Limits(), ep: ep, module: m, peer: p}
 	if p.lost {
 		ep.Close() // whoever has the name now knows nothing of our sequence numbers
@@ -45,11 +60,15 @@ func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
 	if l.MaxRDMA > 0 {
 		l.rdma, _ = ep.(btl.RDMA)
 	}
-	m.cheap, m.quick = l.local(), l.Latency < quickLatency
+	l.local = l.Latency < localLatency
+	if m.cheap = l.local; l.local {
+		m.interval = localInterval
+	} else if l.Latency < fabricLatency {
+		m.interval = fabricInterval
+	}
 	first := p.best == nil
 	p.lanes = append(p.lanes, l)
-	p.reviewLanes()
-	if first {
+	if p.reviewLanes(); first {
 		p.needed = true
 		p.greet()
 	}
@@ -66,12 +85,12 @@ func (p *peer) greet() {
 		p.send(queued.Pop())
 	}
 	if p.e.phase == leaving {
-		p.sayBye()
+		p.send(control{kind: kindBye})
 	}
 }
 
 func (m *module) Unreachable(name btl.Name, err error) {
-	if p := m.e.peer(name); !p.lost {
+	if p := m.e.peers.get(name); !p.lost {
 		p.failures = append(p.failures, err)
 		p.dialNext()
 	}
@@ -79,59 +98,38 @@ func (m *module) Unreachable(name btl.Name, err error) {
 
 func (l *lane) Writable() { l.peer.flush() }
 
-func (l *lane) Done(op btl.Op, err error) {
-	e := l.peer.e
-	e.rdmaDone(e.requests.find(Handle(op)), err)
-}
+func (l *lane) Done(op btl.Op, err error) { l.peer.e.requests.find(Handle(op)).rdmaDone(err) }
 
-// Frame takes the usual case, an eager message in its turn, and leaves the rest to reorder.
-func (l *lane) Frame(frame []byte) (enough bool) {
-	p := l.peer
-	if len(frame) < eagerSize || le.Uint32(frame) != head(kindEager, p.recvSeq) || !p.greeted || p.early != nil {
-		l.reorder(frame)
-		return false
-	}
-	if p.recvSeq++; !l.local() {
-		p.answer(len(frame))
-	}
-	if a := &p.e.awaited; a.open && readKey(frame) == a.key {
-		return p.intercept(frame)
-	}
-	p.arrive(frame)
-	return false
-}
-
-// reorder restores the order of a peer's frames, which may come by several lanes.
-func (l *lane) reorder(frame []byte) {
-	p := l.peer
-	if p.lost {
-		return
-	}
-	if len(frame) < headSize {
+// onOther takes a frame that is not an eager message in its turn.
+func (l *lane) onOther(frame []byte) {
+	switch p := l.peer; {
+	case p.lost:
+	case len(frame) < headSize:
 		p.lose(errMalformed)
-		return
-	}
-	if ahead := (le.Uint32(frame)>>8 - uint32(p.recvSeq)) & seqMask; ahead != 0 {
-		p.keepEarly(uint64(ahead), frame)
-		return
-	}
-	for frame != nil {
-		p.recvSeq++
-		if !l.local() {
-			p.answer(len(frame))
-		}
+	case (le.Uint32(frame)>>8-uint32(p.recvSeq))&seqMask != 0:
+		p.keepEarly(frame)
+	default:
+		l.count(frame)
 		p.handle(frame)
-		if len(p.early) == 0 {
-			p.early = nil
-			return
-		}
-		frame = p.early[p.recvSeq]
-		delete(p.early, p.recvSeq)
+	}
+}
+
+// catchUp restores the order of a peer's frames, which may come by several lanes.
+func (l *lane) catchUp() {
+	p, early := l.peer, l.peer.early
+	p.early = nil // or Frame would come back here
+	for frame := early[p.recvSeq]; frame != nil && !p.lost; frame = early[p.recvSeq] {
+		delete(early, p.recvSeq)
+		l.Frame(frame)
+	}
+	if len(early) > 0 && !p.lost {
+		p.early = early
 	}
 }
 
 // keepEarly drops a frame that is behind, which was sent again after a lane broke.
-func (p *peer) keepEarly(ahead uint64, frame []byte) {
+func (p *peer) keepEarly(frame []byte) {
+	ahead := uint64((le.Uint32(frame)>>8 - uint32(p.recvSeq)) & seqMask)
 	if ahead > maxEarly {
 		return
 	}
@@ -153,19 +151,16 @@ func (p *peer) handle(frame []byte) {
 
 // dispatch reports whether the frame made sense.
 func (p *peer) dispatch(k kind, frame []byte) bool {
-	e := p.e
+	rendezvous := &p.e.rendezvous
 	switch k {
-	case kindEager:
-		p.arrive(frame)
-		return true
 	case kindLong:
 		return p.onLong(frame)
 	case kindMore:
 		return p.onMore(frame[headSize:])
-	case kindOffer:
-		return e.onOffer(p, frame)
+	case kindRTS:
+		return rendezvous.onRTS(p, frame)
 	case kindData:
-		return e.onData(p, Handle(le.Uint64(frame[8:])), le.Uint64(frame[16:]), frame[dataSize:])
+		return rendezvous.onData(p, Handle(le.Uint64(frame[8:])), le.Uint64(frame[16:]), frame[dataSize:])
 	}
 	switch c := readControl(frame); k {
 	case kindHello:
@@ -174,16 +169,16 @@ func (p *peer) dispatch(k kind, frame []byte) bool {
 		p.flush()
 	case kindCredit:
 		p.credit += int(min(c.length, maxMessage))
-	case kindAsk:
-		return e.onAsk(p, &c)
-	case kindWrote:
-		return e.onWrote(p, &c)
-	case kindRetract:
-		e.onRetract(p, &c)
-	case kindDecline:
-		return e.onDecline(p, &c)
+	case kindCTS, kindFIN:
+		return rendezvous.onCTS(p, &c)
+	case kindPutFIN:
+		return rendezvous.onPutFIN(p, &c)
+	case kindCancel:
+		rendezvous.onCancel(p, &c)
+	case kindReject:
+		return rendezvous.onReject(p, &c)
 	case kindRevoke:
-		e.onRevoke(c.offset, cause(c.length))
+		p.e.comms.onRevoke(c.offset, cause(c.length))
 	case kindAck:
 		return p.onAck(c.length)
 	case kindBye:

@@ -2,197 +2,188 @@ package pml
 
 import "math/bits"
 
-// postedSet holds the receives that wait for a message. Most messages come in the order
-// of their receives, so those are hashed only once that has failed.
-type postedSet struct {
-	table         table[request]
-	first, last   *request // a list of those not hashed, which are later than all in the table
-	wildcards     int      // in the table
-	count, hashed uint64
+// Wildcards and the rank that is nobody.
+const (
+	AnySource = -1
+	AnyTag    = -1
+	ProcNull  = -2
+)
+
+// key is what a message is matched by. In a receive, source and tag may be wildcards.
+type key struct {
+	context     uint64
+	source, tag int32
 }
 
-func (s *postedSet) add(r *request) {
-	s.count++
-	if r.next = nil; s.first == nil {
-		s.first = r
-	} else {
-		s.last.next = r
-	}
-	s.last = r
+func (k key) matches(message key) bool {
+	return (k.tag == message.tag || k.tag == AnyTag) && (k.source == message.source || k.source == AnySource) && k.context == message.context
 }
 
-func (s *postedSet) hashRecent() {
-	for ; s.first != nil; s.first = s.first.next {
-		r := s.first
-		s.hashed++
-		r.order = s.hashed
-		s.table.insert(&r.node)
-		if r.node.key.pattern() != exact {
-			s.wildcards++
-		}
-	}
-}
+// matcher pairs messages with receives, the earliest of each first.
+//
+// No posted receive matches an unexpected message. Most pairs are found at the head of
+// a list. A search that passes more than maxScan entries moves them to a hash table, so
+// all that is hashed is older than all that is listed.
+type matcher struct {
+	e          *Engine
+	posted     list[request]
+	unexpected list[message]
+	probes     list[request]
+	receives   receiveIndex
+	messages   messageIndex
+	posts      uint64  // for the watchdog
+	expected   request // see expect. Its handle is 0
 
-func (s *postedSet) remove(r *request) {
-	s.hashRecent()
-	s.table.remove(&r.node)
-	if r.node.key.pattern() != exact {
-		s.wildcards--
-	}
-}
-
-// take removes and returns the earliest receive that a message with key k matches, or nil.
-func (s *postedSet) take(k key) *request {
-	if r := s.first; r != nil && r.node.key == k && s.table.size == 0 {
-		s.first = r.next
-		return r
-	}
-	r := s.find(k)
-	if r != nil {
-		s.remove(r)
-	}
-	return r
-}
-
-// find is take, but leaves the receive posted.
-func (s *postedSet) find(k key) *request {
-	s.hashRecent()
-	best := s.table.find(k)
-	if s.wildcards > 0 {
-		for p := anySource; p < patterns; p++ {
-			if n := s.table.find(k.as(p)); n != nil && (best == nil || n.owner.order < best.owner.order) {
-				best = n
-			}
-		}
-	}
-	if best == nil {
-		return nil
-	}
-	return best.owner
-}
-
-// envelope describes a message, whichever protocol it comes by.
-type envelope struct {
-	key    key
-	typ    uint32
-	serial uint32
-	size   int
-}
-
-// message is one that came before its receive.
-type message struct {
-	envelope
-	from   *peer
-	data   []byte // the payload, or an offer's RDMA key
-	sender Handle // not 0 for an offer
-	module uint16 // of the RDMA key
-
-	// Every message is indexed under exact and anyBoth, and under the two other
-	// patterns only once the program has used one.
-	nodes [2]node[message]
-	more  *[2]node[message]
-	next  *message // in the pool
-}
-
-func (m *message) node(p pattern) *node[message] {
-	if p == exact || p == anyBoth {
-		return &m.nodes[p&1]
-	}
-	if m.more == nil {
-		m.more = new([2]node[message])
-	}
-	return &m.more[p&1]
-}
-
-// unexpectedSet holds the messages that wait for a receive, and a pool of spare ones.
-type unexpectedSet struct {
-	tables  [patterns]table[message]
-	indexed [patterns]bool
-
-	spare      [bits.UintSize]*message // by the size class of their data
+	spare      [bits.UintSize]*node[message] // by the size class of their data
 	spareBytes int
 }
 
 const (
-	// messageOverhead is about the size of a message without its data.
-	messageOverhead = 256
-	maxSpareBytes   = 8 << 20
+	maxScan       = 8
+	maxSpareBytes = 8 << 20
 )
 
-func sizeClass(n int) int { return bits.Len(uint(max(n-1, 0))|31) & 63 }
+// message is one that came before its receive.
+type message struct {
+	envelope envelope
+	size     int
+	from     *peer
+	data     []byte // the payload, or the RDMA key of an RTS
+	sender   Handle // not 0 for an RTS
+	module   uint16 // of the RDMA key
 
-// charge is the credit that an eager message of n bytes takes: the memory it may come to occupy.
-func charge(n int) int { return messageOverhead + 1<<sizeClass(n) }
+	node   node[message]
+	hashed *[patterns]node[message]
+}
 
-// chargeAtMost is quicker to work out.
-func chargeAtMost(n int) int { return messageOverhead + 32 + 2*n }
-
-// newMessage returns an empty message with room for n bytes.
-func (s *unexpectedSet) newMessage(env envelope, from *peer, n int) *message {
-	class := sizeClass(n)
-	m := s.spare[class]
-	if m == nil {
-		m = &message{data: make([]byte, 0, 1<<class)}
-	} else {
-		s.spare[class], m.next = m.next, nil
-		s.spareBytes -= charge(n)
+// expect is the fast path of a receive whose caller waits: it polls for a moment, with no
+// request that anything else could find. The caller has put a plain buffer in m.expected, and as its
+// size the least that will do. It reports whether the message came whole; otherwise nothing has happened.
+func (m *matcher) expect(from *peer, k key) bool {
+	r := &m.expected
+	if len(r.buf.Data) <= from.oneFrame && (m.isEmpty() || m.findMessage(k) == nil) &&
+		(m.posted.first == nil && m.receives.size == 0 || m.findReceive(k) == nil) {
+		r.node.key, r.state = k, posted
+		m.e.progress.pollBriefly(expectedHandle, true)
 	}
-	m.envelope, m.from, m.data, m.sender = env, from, m.data[:0], 0
-	return m
+	came := r.state == ended
+	r.state, r.buf.Data = unused, nil
+	return came
 }
 
-func (s *unexpectedSet) recycle(m *message) {
-	if n := cap(m.data); s.spareBytes+charge(n) <= maxSpareBytes {
-		s.spareBytes += charge(n)
-		m.next, s.spare[sizeClass(n)] = s.spare[sizeClass(n)], m
-	}
-}
+// expectedHandle stands for matcher.expected, and names no request.
+const expectedHandle = 1
 
-func (s *unexpectedSet) empty() bool { return s.tables[exact].size == 0 }
-
-func (s *unexpectedSet) has(p pattern) bool { return p == exact || p == anyBoth || s.indexed[p] }
-
-func (s *unexpectedSet) index(m *message, p pattern) {
-	n := m.node(p)
-	n.key, n.owner = m.key.as(p), m
-	s.tables[p].insert(n)
-}
-
-func (s *unexpectedSet) add(m *message) {
-	for p := range patterns {
-		if s.has(p) {
-			s.index(m, p)
-		}
+// stopExpecting is for when the next message with the expected key may not be the right one.
+func (m *matcher) stopExpecting() {
+	if m.expected.state == posted {
+		m.expected.state, m.e.progress.brief = unused, 0
 	}
 }
 
-func (s *unexpectedSet) remove(m *message) {
-	for p := range patterns {
-		if s.has(p) {
-			s.tables[p].remove(m.node(p))
-		}
+// post starts a receive or a probe.
+func (m *matcher) post(r *request) {
+	if r.begin(posted); r.isVoid() {
+		r.endVoid()
+		return
+	}
+	if r.rank != AnySource {
+		// This connects to the peer, so that we hear of it if the message can never come.
+		r.peer = r.comm.peer(int(r.rank))
+	}
+	var found *message
+	if !m.isEmpty() {
+		found = m.findMessage(r.node.key)
+	}
+	switch {
+	case found != nil && r.role == probing:
+		r.admit(&found.envelope, found.size)
+		r.end(nil)
+	case found != nil:
+		m.removeMessage(found)
+		m.pair(r, found)
+	case r.peer != nil && r.peer.err != nil:
+		r.end(r.peer.err)
+	case r.peer == nil && len(m.e.peers.dead) > 0 && r.comm.failWildcard(r):
+	case r.role == probing:
+		m.probes.push(&r.node)
+	default:
+		m.posts++
+		m.posted.push(&r.node)
 	}
 }
 
-// find returns the earliest message that a receive with key k matches, or nil.
-func (s *unexpectedSet) find(k key) *message {
-	if s.empty() {
-		return nil
-	}
-	p := k.pattern()
-	if !s.has(p) {
-		s.each(func(m *message) { s.index(m, p) })
-		s.indexed[p] = true
-	}
-	if n := s.tables[p].find(k); n != nil {
+// takeReceive removes and returns the receive for a message, unless there is none or it would be claimed.
+func (m *matcher) takeReceive(env *envelope, size int) *request {
+	if n := m.posted.first; n != nil && n.key == env.key() && n.key.valid() && m.receives.size == 0 && !n.owner.elastic {
+		n.unlink()
 		return n.owner
 	}
-	return nil
+	r := m.findReceive(env.key())
+	if r == nil || r.outgrownBy(env, size) || !env.key().valid() {
+		return nil
+	}
+	m.unpost(r)
+	return r
 }
 
-// findOffer returns the unmatched offer of one send, or nil.
-func (s *unexpectedSet) findOffer(k key, from *peer, sender Handle) *message {
-	for n := s.tables[exact].find(k); n != nil; n = n.next.seek(k) {
+// findReceive returns the earliest receive for a message, or nil.
+func (m *matcher) findReceive(k key) *request {
+	if m.receives.size > 0 {
+		if r := m.receives.find(k); r != nil {
+			return r
+		}
+	}
+	n, passed := m.posted.first, 0
+	for ; n != nil && !n.key.matches(k); n = n.next {
+		passed++
+	}
+	for passed > maxScan && m.posted.first != n {
+		m.receives.add(m.posted.pop())
+	}
+	if n == nil {
+		return nil
+	}
+	return n.owner
+}
+
+// unpost removes a receive or a probe.
+func (m *matcher) unpost(r *request) {
+	if r.order != 0 {
+		m.receives.remove(r)
+	} else {
+		r.node.unlink()
+	}
+}
+
+func (m *matcher) isEmpty() bool { return m.unexpected.first == nil && m.messages.size == 0 }
+
+// findMessage returns the earliest message for a receive, or nil.
+func (m *matcher) findMessage(k key) *message {
+	if m.messages.size > 0 {
+		if found := m.messages.find(k); found != nil {
+			return found
+		}
+	}
+	n, passed := m.unexpected.first, 0
+	for ; n != nil && !k.matches(n.key); n = n.next {
+		passed++
+	}
+	for passed > maxScan && m.unexpected.first != n {
+		m.messages.add(m.unexpected.pop())
+	}
+	if n == nil {
+		return nil
+	}
+	return n.owner
+}
+
+// findRTS returns the unmatched RTS of one send, or nil.
+func (m *matcher) findRTS(k key, from *peer, sender Handle) *message {
+	for m.unexpected.first != nil {
+		m.messages.add(m.unexpected.pop())
+	}
+	for n := m.messages.first(k); n != nil; n = n.next.seek(k) {
 		if n.owner.from == from && n.owner.sender == sender {
 			return n.owner
 		}
@@ -200,7 +191,146 @@ func (s *unexpectedSet) findOffer(k key, from *peer, sender Handle) *message {
 	return nil
 }
 
-// each visits the messages of a context in order of arrival. The visitor may remove its message.
-func (s *unexpectedSet) each(visit func(*message)) {
-	s.tables[anyBoth].each(func(n *node[message]) { visit(n.owner) })
+func (m *matcher) removeMessage(found *message) {
+	if found.node.list != nil {
+		found.node.unlink()
+	} else {
+		m.messages.remove(found)
+	}
+}
+
+// eachMessage visits those of a context in order of arrival. The visitor may remove its message.
+func (m *matcher) eachMessage(visit func(*message)) {
+	m.messages.tables[anyBoth].each(visit)
+	m.unexpected.each(visit)
+}
+
+// arrive gives a message to its receive, or else keeps it.
+func (m *matcher) arrive(msg *message) {
+	if r := m.findReceive(msg.node.key); r != nil {
+		m.unpost(r)
+		m.pair(r, msg)
+	} else {
+		m.keep(msg)
+	}
+}
+
+func (m *matcher) pair(r *request, msg *message) {
+	switch {
+	case r.outgrownBy(&msg.envelope, msg.size):
+		r.state, r.claim, r.peer = claimed, msg, msg.from
+		m.e.progress.changed(r)
+		return
+	case msg.sender != 0:
+		m.e.rendezvous.accept(r, msg)
+	default:
+		r.deliver(msg.from, &msg.envelope, msg.data)
+	}
+	m.recycle(msg)
+}
+
+func (m *matcher) keep(msg *message) {
+	if (len(m.e.comms.revoked) > 0 || m.e.phase != running) && m.dropIfUnwanted(msg) {
+		return
+	}
+	if m.unexpected.push(&msg.node); msg.node.key == m.expected.node.key {
+		m.stopExpecting()
+	}
+	m.probes.each(func(probe *request) {
+		if probe.node.key.matches(msg.node.key) {
+			probe.admit(&msg.envelope, msg.size)
+			probe.abort(nil)
+		}
+	})
+}
+
+// dropIfUnwanted drops a message whose context is revoked, or any once the engine drains.
+func (m *matcher) dropIfUnwanted(msg *message) bool {
+	why, revoked := m.e.comms.revocation(msg.node.key)
+	if revoked {
+		m.drop(msg, rejectRevoked, why)
+	} else if m.e.phase != running {
+		m.drop(msg, rejectClosed, 0)
+	}
+	return revoked || m.e.phase != running
+}
+
+func (m *matcher) drop(msg *message, reason uint16, why cause) {
+	m.removeMessage(msg)
+	if msg.sender != 0 {
+		msg.from.send(control{kind: kindReject, flag: reason, sender: msg.sender, length: uint64(why)})
+	} else {
+		msg.from.repay(charge(msg.size))
+	}
+	m.recycle(msg)
+}
+
+// newMessage returns a message with room for n bytes of data.
+func (m *matcher) newMessage(from *peer, env *envelope, size, n int) (msg *message) {
+	class := sizeClass(n)
+	if spare := m.spare[class]; spare != nil {
+		msg, m.spare[class] = spare.owner, spare.next
+		m.spareBytes -= charge(n)
+	} else {
+		msg = &message{data: make([]byte, 0, 1<<class)}
+		msg.node.owner = msg
+	}
+	msg.envelope, msg.size, msg.node.key = *env, size, env.key()
+	msg.from, msg.data, msg.sender = from, msg.data[:0], 0
+	return msg
+}
+
+func (m *matcher) recycle(msg *message) {
+	if n := cap(msg.data); m.spareBytes+charge(n) <= maxSpareBytes {
+		m.spareBytes += charge(n)
+		msg.node.next, m.spare[sizeClass(n)] = m.spare[sizeClass(n)], &msg.node
+	}
+}
+
+// list is a queue whose links are inside its members.
+type list[T any] struct{ first, last *node[T] }
+
+type node[T any] struct {
+	key        key
+	prev, next *node[T]
+	list       *list[T] // nil if it is in none
+	owner      *T
+}
+
+func (l *list[T]) push(n *node[T]) {
+	if n.prev, n.next, n.list = l.last, nil, l; l.last == nil {
+		l.first = n
+	} else {
+		l.last.next = n
+	}
+	l.last = n
+}
+
+func (l *list[T]) pop() *T {
+	n := l.first
+	n.unlink()
+	return n.owner
+}
+
+func (n *node[T]) unlink() {
+	if n.prev == nil {
+		n.list.first = n.next
+	} else {
+		n.prev.next = n.next
+	}
+	if n.next == nil {
+		n.list.last = n.prev
+	} else {
+		n.next.prev = n.prev
+	}
+	n.list = nil
+}
+
+// each lets the visitor unlink or move its member.
+func (l *list[T]) each(visit func(*T)) {
+	for n := l.first; n != nil; {
+		next := n.next
+		visit(n.owner)
+		n = next
+	}
 }

@@ -55,7 +55,7 @@ type Operation struct {
 // call is a pointer, so that an entry point keeps and tests just one word.
 type call struct {
 	Call
-	left bool
+	left, idle bool
 }
 
 // note is what is known of an observed request.
@@ -67,75 +67,59 @@ type note struct {
 	audit
 }
 
-// enter begins a call, which may ask for the results of some requests.
-func (e *Engine) enter(handles ...Handle) *call {
-	if e.cfg.Observe == nil {
-		return nil
-	}
-	return e.enterObserved(handles)
-}
-
-func (e *Engine) enterObserved(handles []Handle) *call {
-	e.current = &call{Call: e.cfg.Observe()}
-	for _, h := range handles {
-		if r := e.held(h); r != nil && r.note != nil {
-			r.note.collector = e.current
+// enterFor is enter for a call that asks for the results of some requests.
+func (e *Engine) enterFor(handles ...Handle) *call {
+	c := e.enter()
+	for i := 0; c != nil && i < len(handles); i++ {
+		if r := e.requests.held(handles[i]); r != nil && r.note != nil {
+			r.note.collector = c
 		}
 	}
-	return e.current
-}
-
-func (c *call) leave() { c.leaveIdle(false) }
-
-func (c *call) leaveIdle(idle bool) {
-	if c != nil {
-		c.left = true
-		c.Leave(idle)
-	}
+	return c
 }
 
 // observeBegin relies on the lock having been held since enter, except for a schedule's steps.
-func (e *Engine) observeBegin(r *request) {
-	origin := e.current
+func (r *request) observeBegin() {
+	origin := r.e.current
 	if r.parent != nil && r.parent.note != nil {
 		origin = r.parent.note.origin
 	}
 	r.note = &note{origin: origin, collector: origin}
-	if e.cfg.Strict {
+	if r.e.cfg.Strict {
 		r.auditBegin()
 	}
 	if r.role == sending && r.parent == nil {
-		origin.Started(e.describe(r))
+		origin.Started(r.describe())
 	}
 }
 
-func (e *Engine) observeEnd(r *request) {
-	if e.cfg.Strict {
+func (r *request) observeEnd() {
+	if r.e.cfg.Strict {
 		r.auditEnd()
 	}
 	if !r.carriedMessage() {
 		return
 	}
-	r.note.origin.Ended(e.describe(r))
+	r.note.origin.Ended(r.describe())
 	if r.freed || r.watch != nil && r.watch.callback != nil {
-		e.observeDelivery(r)
+		r.observeDelivery()
 	}
 }
 
-func (e *Engine) observeCollect(r *request) {
-	if e.cfg.Strict {
+func (r *request) observeCollect() {
+	if r.e.cfg.Strict {
 		r.auditCollect()
 	}
 	if r.carriedMessage() {
-		e.observeDelivery(r)
+		r.observeDelivery()
 	}
 	r.note = nil
 }
 
-func (e *Engine) observeDelivery(r *request) {
+func (r *request) observeDelivery() {
 	if n := r.note; r.role == receiving && r.parent == nil && !n.delivered {
 		n.delivered = true
-		n.collector.Delivered(e.describe(r))
+		n.collector.Delivered(r.describe())
 	}
 }
 
@@ -143,7 +127,7 @@ func (r *request) carriedMessage() bool {
 	return (r.role == sending || r.role == receiving) && r.rank != ProcNull && r.result.Err == nil && !r.note.verifies
 }
 
-func (e *Engine) describe(r *request) Operation {
+func (r *request) describe() Operation {
 	op := Operation{
 		Kind: Receiving, Peer: btl.Name{Rank: r.rank}, Comm: r.comm.id, Step: r.parent != nil, Tag: int(r.node.key.tag),
 		Size: r.buf.size(), Serial: r.serial, Matched: r.state == moving || r.state == claimed,
@@ -156,7 +140,7 @@ func (e *Engine) describe(r *request) Operation {
 		op.Kind, op.Peer.Rank = Collective, ProcNull
 	case r.role == sending:
 		op.Kind = Sending
-		op.Held = r.state == offered && !r.synchronous && op.Size <= r.peer.best.EagerLimit
+		op.Held = r.state == announced && !r.synchronous && op.Size <= r.peer.best.EagerLimit
 	case r.state == ended && r.result.Err == nil:
 		op.Peer.Rank, op.Tag, op.Size = int32(r.result.Source), r.result.Tag, r.result.Stored
 	}
@@ -166,7 +150,7 @@ func (e *Engine) describe(r *request) Operation {
 	}
 	if n := r.note; n != nil {
 		op.Origin, op.Path = n.origin.Call, Path{Eager: n.method == Auto, Method: n.method}
-		if p := e.peers[op.Peer]; p != nil && p.best != nil {
+		if p := r.e.peers.byName[op.Peer]; p != nil && p.best != nil {
 			op.Path.Module = p.best.module.Name()
 		}
 	}

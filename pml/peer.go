@@ -3,54 +3,50 @@ package pml
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
-// peer is another rank, or this one. Its queues belong to no lane, so lanes can come
-// while messages wait.
+// peers holds the ranks that the engine has heard of.
+type peers struct {
+	e      *Engine
+	byName map[btl.Name]*peer
+	all    []*peer // in an order that a simulation can repeat
+	dead   []*peer // those lost before they had closed
+}
+
+// peer is another rank, or this one.
+//
+// Its frames are numbered, in the order in which their sends were posted, and its queues
+// belong to no lane, so lanes can come and go while messages wait. An eager message takes
+// credit until it is received. A send that has none goes by rendezvous, and a control
+// frame needs none.
 type peer struct {
+	e          *Engine
 	best       *lane // carries the frames. Nil until connected
-	inline     int   // the largest eager message that is one frame, or -1 until the peer's hello
+	oneFrame   int   // the largest eager message that is one frame, or -1 until the peer's hello
 	maxPayload int
 	credit     int
+	mayOwe     int    // how much more credit may come free before it is returned
 	sendSeq    uint64 // the wire has the low bits
 	recvSeq    uint64
-	mayOwe     int // how much more credit may come free before it is returned
-
+	greeted    bool
+	early      map[uint64][]byte // frames that overtook one on another lane
+	sends      list[request]     // with frames yet to write
+	controls   fifo.Ring[control]
 	replay
 
-	controls   fifo.Ring[control]
-	sends      fifo.Ring[Handle] // in posting order. Cancelled ones are passed over
-	streams    fifo.Ring[stream]
-	backlogged bool
+	assembly assembly
+	transfers
 
-	early map[uint64][]byte // frames that overtook one on another lane
-	long  assembly
-
-	e        *Engine
 	name     btl.Name
 	lanes    []*lane
 	needed   bool    // Config.Need has been called
 	routes   []Route // yet to try
 	failures []error // of those tried
-	greeted  bool
-	err      error // why no more messages will come
+	err      error   // why no more messages will come
 	lost     bool
-
-	incoming int                        // rendezvous under way from this peer
-	tuners   *[2 * bits.UintSize]*tuner // by the power of two of the size, and whether it is combined
-}
-
-func (e *Engine) peer(name btl.Name) *peer {
-	p := e.peers[name]
-	if p == nil {
-		p = &peer{e: e, name: name, inline: -1, mayOwe: e.creditBatch()}
-		e.peers[name], e.known = p, append(e.known, p)
-	}
-	return p
 }
 
 // Route is one way to reach a peer.
@@ -59,19 +55,20 @@ type Route struct {
 	Address []byte
 }
 
-// Connect dials a peer by the first route that works. If the peer is connected
-// already, its traffic moves to the new lanes where they are better.
-func (e *Engine) Connect(name btl.Name, routes []Route) {
-	e.lock()
-	defer e.unlock()
-	e.connect(name, routes)
+func (t *peers) get(name btl.Name) *peer {
+	p := t.byName[name]
+	if p == nil {
+		p = &peer{e: t.e, name: name, oneFrame: -1, mayOwe: t.creditBatch()}
+		t.byName[name], t.all = p, append(t.all, p)
+	}
+	return p
 }
 
-func (e *Engine) connect(name btl.Name, routes []Route) {
-	if p := e.peer(name); e.phase != closed && !p.lost {
+func (p *peer) connect(routes []Route) {
+	if p.e.phase != closed && !p.lost {
 		p.needed, p.routes, p.failures = true, routes, nil
 		p.dialNext()
-		e.Wake()
+		p.e.progress.ring()
 	}
 }
 
@@ -90,15 +87,6 @@ func (p *peer) dialNext() {
 	}
 }
 
-// Lose gives a peer up, and fails every operation that depends on it.
-func (e *Engine) Lose(name btl.Name, why error) {
-	e.lock()
-	defer e.unlock()
-	if e.phase != closed {
-		e.peer(name).lose(why)
-	}
-}
-
 func (p *peer) lose(why error) {
 	if p.lost {
 		return
@@ -106,20 +94,85 @@ func (p *peer) lose(why error) {
 	e, died := p.e, p.err == nil
 	if died {
 		p.err = fmt.Errorf("%w: %w", ErrPeerLost, why)
-		e.dead = append(e.dead, p)
-		e.troubled.Store(true)
+		e.peers.dead = append(e.peers.dead, p)
+		e.comms.troubled.Store(true)
 	}
 	for _, l := range p.lanes {
 		l.ep.Close()
 	}
-	*p = peer{e: e, name: p.name, inline: -1, err: p.err, lost: true}
+	*p = peer{e: e, name: p.name, oneFrame: -1, sends: p.sends, err: p.err, lost: true}
 	e.requests.eachActive(func(r *request) {
 		if r.peer == p {
-			e.abort(r, p.err)
+			r.abort(p.err)
 		}
 	})
-	e.failWildcards(p, died)
-	e.nudgeCloser()
+	p.failWildcards(died)
+	e.progress.signalCloser()
+}
+
+// postSend starts a send.
+func (r *request) postSend() {
+	if r.begin(queued); r.isVoid() {
+		r.endVoid()
+		return
+	}
+	p := r.comm.peer(int(r.rank))
+	if r.peer, r.result.Stored = p, r.size; p.lost {
+		r.end(p.err)
+		return
+	}
+	p.sends.push(&r.node)
+	if p.greeted && p.credit < charge(r.size) && r.size <= p.best.EagerLimit {
+		// A rank that only sends has not seen the credit that came back.
+		p.best.module.Poll(p.best.module)
+	}
+	p.flush()
+}
+
+// flush writes what is queued, while there is room.
+func (p *peer) flush() {
+	if p.unsent > 0 && !p.resend() {
+		return
+	}
+	for p.controls.Len() > 0 {
+		if !p.writeControl(p.controls.At(0)) {
+			return
+		}
+		p.controls.Pop()
+		p.e.progress.signalCloser()
+	}
+	for p.greeted && p.sends.first != nil {
+		r := p.sends.first.owner
+		if !p.writeSend(r) {
+			return
+		}
+		if r.node.unlink(); r.state != announced {
+			r.end(nil)
+		}
+	}
+	p.e.rendezvous.writeStreams(p)
+}
+
+// writeSend chooses the protocol, and reports whether the send needs no more frames for now.
+func (p *peer) writeSend(r *request) bool {
+	p.e.progress.latest = p.best.module
+	if r.state == moving {
+		return p.writeLong(r)
+	}
+	switch r.serial = uint32(p.sendSeq) & seqMask; {
+	case r.synchronous || r.size > p.best.EagerLimit || charge(r.size) > p.credit:
+		return p.e.rendezvous.writeRTS(r)
+	case r.size > p.oneFrame:
+		return p.writeLong(r)
+	}
+	return p.writeEager(r.node.key, &r.buf, r.commitFlags(), &r.node)
+}
+
+func (r *request) commitFlags() btl.Flags {
+	if r.blocking {
+		return 0
+	}
+	return btl.Batch
 }
 
 // reserve starts a frame on the best lane. It returns nil if that has no room, or
@@ -133,11 +186,6 @@ func (p *peer) reserve(k kind, n int) []byte {
 	return frame
 }
 
-func (p *peer) number(frame []byte, k kind) {
-	le.PutUint32(frame, head(k, p.sendSeq))
-	p.sendSeq++
-}
-
 // commit sends the frame that reserve gave.
 func (p *peer) commit(frame []byte, flags btl.Flags) {
 	if p.keeping {
@@ -146,7 +194,7 @@ func (p *peer) commit(frame []byte, flags btl.Flags) {
 	p.best.ep.Commit(flags)
 }
 
-// send transmits a control frame, or queues it. It never waits for credit.
+// send transmits a control frame, or queues it.
 func (p *peer) send(c control) {
 	if !p.lost && (p.controls.Len() > 0 || !p.writeControl(&c)) {
 		p.controls.Push(c)
@@ -162,55 +210,14 @@ func (p *peer) writeControl(c *control) bool {
 		return false
 	}
 	c.put(frame)
-	var flags btl.Flags
-	if c.urgent() {
-		flags = btl.Urgent
-	}
-	p.commit(frame, flags)
+	p.commit(frame, c.flags())
 	return true
 }
 
-// flush writes what is queued, while there is room.
-func (p *peer) flush() {
-	if p.unsent > 0 && !p.resend() {
-		return
-	}
-	for p.controls.Len() > 0 {
-		if !p.writeControl(p.controls.At(0)) {
-			return
-		}
-		p.controls.Pop()
-		p.e.nudgeCloser()
-	}
-	for p.greeted && p.sends.Len() > 0 {
-		r := p.e.requests.find(*p.sends.At(0))
-		if r != nil && r.inQueue && !p.writeSend(r) {
-			return
-		}
-		p.sends.Pop()
-	}
-	p.writeStreams()
-}
-
-// unqueue is for a persistent send, whose handle would name it again once it is restarted.
-func (p *peer) unqueue(h Handle) {
-	for i := range p.sends.Len() {
-		if place := p.sends.At(i); *place == h {
-			*place = 0
-		}
-	}
-}
-
-// repay notes that an eager message no longer takes its charge of memory here.
-func (p *peer) repay(charge int) {
-	if p.mayOwe -= charge; p.mayOwe <= 0 {
-		p.returnCredit()
-	}
-}
-
 func (p *peer) returnCredit() {
-	p.send(control{kind: kindCredit, length: uint64(p.e.creditBatch() - p.mayOwe)})
-	p.mayOwe = p.e.creditBatch()
+	batch := p.e.peers.creditBatch()
+	p.send(control{kind: kindCredit, length: uint64(batch - p.mayOwe)})
+	p.mayOwe = batch
 }
 
-func (e *Engine) creditBatch() int { return e.cfg.Credit / 4 }
+func (t *peers) creditBatch() int { return t.e.cfg.Credit / 4 }

@@ -16,12 +16,12 @@ type registration struct {
 }
 
 // plain reports whether the buffer can be the source or target of RDMA.
-func (r *request) plain() bool { return r.buf.Layout == nil && !r.combines() }
+func (r *request) plain() bool { return r.buf.Layout == nil && r.combine == nil }
 
 func (r *request) pin() {
-	if !r.pinned {
-		r.pinned = true
-		r.pinner.Pin(&r.buf.Data[0])
+	if t := r.transfer; !t.pinned {
+		t.pinned = true
+		t.pinner.Pin(&r.buf.Data[0])
 	}
 }
 
@@ -31,8 +31,9 @@ func (r *request) register(m *module, size int) {
 		return
 	}
 	r.pin()
-	if region, key, err := m.memory.Register(r.buf.Data[:size], r.rdmaKey); err == nil {
-		r.registeredWith, r.region, r.rdmaKey = m, region, key
+	t := r.transfer
+	if region, key, err := m.memory.Register(r.buf.Data[:size], t.rdmaKey); err == nil {
+		t.registeredWith, t.region, t.rdmaKey = m, region, key
 	}
 }
 
@@ -63,9 +64,10 @@ const minStripe = 64 << 10
 
 // startRDMA gets a range of a receive, or puts a range of a send, striped by
 // bandwidth over the lanes of the module that made the key.
-func (e *Engine) startRDMA(r *request, start, end int, module uint16, rdmaKey []byte) {
-	r.rdmaStart, r.rdmaEnd, r.rdmaFailed = start, end, false
-	r.rdmaOps = 1 // ours, so that the outcome is handled in one place
+func (r *request) startRDMA(start, end int, module uint16, rdmaKey []byte) {
+	t := r.transfer
+	t.rdmaStart, t.rdmaEnd, t.rdmaFailed = start, end, false
+	t.rdmaOps = 1 // ours, so that the outcome is handled in one place
 	var bandwidth float64
 	for _, l := range r.peer.lanes {
 		if l.serves(module) && r.plain() {
@@ -84,14 +86,14 @@ func (e *Engine) startRDMA(r *request, start, end int, module uint16, rdmaKey []
 		l.issue(r, start, start+share, rdmaKey)
 		start, bandwidth = start+share, bandwidth-own
 	}
-	r.rdmaFailed = r.rdmaFailed || start < end
-	e.rdmaDone(r, nil)
+	t.rdmaFailed = t.rdmaFailed || start < end
+	r.rdmaDone(nil)
 }
 
 func (l *lane) issue(r *request, start, end int, rdmaKey []byte) {
 	r.pin()
-	l.peer.e.latest = l.module
-	for start < end && !r.rdmaFailed {
+	l.peer.e.progress.latest = l.module
+	for t := r.transfer; start < end && !t.rdmaFailed; {
 		part := r.buf.Data[start:][:min(end-start, l.MaxRDMA)]
 		var err error
 		if r.role == sending {
@@ -99,31 +101,31 @@ func (l *lane) issue(r *request, start, end int, rdmaKey []byte) {
 		} else {
 			err = l.rdma.Get(part, rdmaKey, start, btl.Op(r.handle))
 		}
-		if r.rdmaFailed = err != nil; err == nil {
-			r.rdmaOps++
+		if t.rdmaFailed = err != nil; err == nil {
+			t.rdmaOps++
 		}
 		start += len(part)
 	}
 }
 
-func (e *Engine) rdmaDone(r *request, err error) {
-	r.rdmaFailed = r.rdmaFailed || err != nil
-	if r.rdmaOps--; r.rdmaOps > 0 {
+func (r *request) rdmaDone(err error) {
+	p, t := r.peer, r.transfer
+	t.rdmaFailed = t.rdmaFailed || err != nil
+	if t.rdmaOps--; t.rdmaOps > 0 {
 		return
 	}
-	p, n := r.peer, r.rdmaEnd-r.rdmaStart
-	switch {
+	switch n := t.rdmaEnd - t.rdmaStart; {
 	case p.lost:
-		e.endTransfer(r, p.err)
-	case r.role == sending && r.rdmaFailed:
-		p.stream(r, r.rdmaStart, r.rdmaEnd)
+		r.end(p.err)
+	case r.role == sending && t.rdmaFailed:
+		r.stream(t.rdmaStart, t.rdmaEnd)
 	case r.role == sending:
-		p.send(control{kind: kindWrote, receiver: r.remote, length: uint64(n)})
-		e.partSent(r)
-	case r.rdmaFailed:
-		r.ask(r.rdmaStart, r.rdmaEnd, true, nil)
+		p.send(control{kind: kindPutFIN, receiver: t.remote, length: uint64(n)})
+		r.partSent()
+	case t.rdmaFailed:
+		r.clearToSend(t.rdmaStart, t.rdmaEnd, true, nil)
 	default:
-		r.ask(0, 0, true, nil)
-		e.stored(r, n)
+		r.clearToSend(0, 0, true, nil)
+		r.stored(n)
 	}
 }

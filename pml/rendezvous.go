@@ -4,42 +4,61 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/mem/bulk"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
+	"github.com/rankwire/rankwire/internal/mem/layout"
 )
 
-// A rendezvous starts with the sender's offer. Once that is matched, the receiver
-// splits the message in two. It gets the front part by RDMA, and asks the sender for
-// the back part, which comes by RDMA put or in data frames. Either part may be empty.
-// The receiver's last ask frees the sender. A part whose RDMA fails comes in frames.
+// rendezvous moves the messages that wait for their match.
+//
+// Once the sender's RTS is matched, the receiver splits the message in two. It gets the
+// front part by RDMA, and clears the sender to send the back part, by RDMA put or in data
+// frames. Either part may be empty, and one whose RDMA fails comes in frames.
 //
 //	sender                      receiver
-//	  offer (key) ─────────────▶
-//	  ◀───────────────────────── ask (back part, key)
+//	  RTS (key) ───────────────▶
+//	  ◀───────────────────────── CTS (back part, key)
 //	  put back part              get front part
-//	  wrote ───────────────────▶
-//	  ◀───────────────────────── last ask (nothing)
+//	  put FIN ─────────────────▶
+//	  ◀───────────────────────── FIN
+//
+// The sender keeps its buffer until it has served every CTS, and has had the FIN or a
+// CTS that is marked as the last.
+type rendezvous struct {
+	e       *Engine
+	spare   []*transfer
+	backlog []*peer // have data frames to write, and room for them
+}
+
+// transfers is the rendezvous state of one peer.
+type transfers struct {
+	streams    fifo.Ring[stream]
+	backlogged bool
+	incoming   int // under way from this peer
+	tuners     tuners
+}
 
 // transfer is the state of a request that takes more than one frame.
 type transfer struct {
-	progress
+	protocol
 	registration
 }
 
-type progress struct {
-	remote     Handle
-	written    int   // of a long eager message
-	left       int   // receiver: bytes still to come
-	parts      int   // sender: asks being served
-	lastAsked  bool  // sender: no more asks will come
-	bypass     bool  // sender: write data frames past the cache
-	retraction error // sender: why the offer was taken back
+type protocol struct {
+	cursor    layout.Cursor
+	written   int // of a long eager message
+	remote    Handle
+	method    Method
+	left      int   // receiver: bytes still to come
+	incoming  bool  // receiver: counted in transfers.incoming
+	staged    bool  // receiver: its step combines, but the message goes to Dst whole first
+	parts     int   // sender: CTSs being served
+	finished  bool  // sender: no more will come
+	cancelled error // sender: why the RTS is being taken back
 
 	rdmaOps            int
 	rdmaStart, rdmaEnd int
 	rdmaFailed         bool
 
-	counted bool // in peer.incoming
-	method  Method
 	timedBy *tuner
 	trial   Method // what the tuner chose, which may have been impossible
 	started time.Duration
@@ -51,110 +70,140 @@ type stream struct {
 	offset, end int
 }
 
-func (p *peer) writeOffer(r *request) bool {
-	size := r.result.Stored
-	if r.registeredWith == nil && size > p.best.EagerLimit && p.e.cfg.Method.byRDMA() {
-		r.register(p.best.module, size)
+func (z *rendezvous) transferFor(r *request) *transfer {
+	if last := len(z.spare) - 1; r.transfer == nil && last >= 0 {
+		r.transfer, z.spare = z.spare[last], z.spare[:last]
+	} else if r.transfer == nil {
+		r.transfer = new(transfer)
 	}
-	frame := p.reserve(kindOffer, offerSize+len(r.rdmaKey))
+	return r.transfer
+}
+
+// release is for a request that is ending.
+func (z *rendezvous) release(r *request) {
+	t := r.transfer
+	if t.incoming && !r.peer.lost {
+		r.peer.incoming--
+	}
+	if t.staged && r.result.Err == nil {
+		r.parent.run.stage(r.step)
+	}
+	t.deregister()
+	t.protocol, r.transfer, z.spare = protocol{}, nil, append(z.spare, t)
+}
+
+func (z *rendezvous) writeRTS(r *request) bool {
+	p, t := r.peer, z.transferFor(r)
+	if t.registeredWith == nil && r.size > p.best.EagerLimit && z.e.cfg.Method.byRDMA() {
+		r.register(p.best.module, r.size)
+	}
+	frame := p.reserve(kindRTS, rtsSize+len(t.rdmaKey))
 	if frame == nil {
 		return false
 	}
-	putEnvelope(frame, r.node.key, r.buf.Type)
-	le.PutUint64(frame[24:], uint64(size)|uint64(r.moduleID())<<48)
+	(*envelope)(frame).put(r.node.key, r.buf.Type)
+	le.PutUint64(frame[24:], uint64(r.size)|uint64(t.moduleID())<<48)
 	le.PutUint64(frame[32:], uint64(r.handle))
-	copy(frame[offerSize:], r.rdmaKey)
+	copy(frame[rtsSize:], t.rdmaKey)
 	p.commit(frame, btl.Urgent|r.commitFlags())
-	r.state, r.inQueue = offered, false
+	r.state = announced
 	return true
 }
 
-func (e *Engine) onOffer(p *peer, frame []byte) bool {
-	env := envelope{size: int(le.Uint64(frame[24:]) & maxMessage)}
-	sender, rdmaKey := Handle(le.Uint64(frame[32:])), frame[offerSize:]
-	if !readEnvelope(&env, frame) || sender == 0 || len(rdmaKey) > btl.MaxKey {
+func (z *rendezvous) onRTS(p *peer, frame []byte) bool {
+	env, size := (*envelope)(frame), int(le.Uint64(frame[24:])&maxMessage)
+	sender, rdmaKey := Handle(le.Uint64(frame[32:])), frame[rtsSize:]
+	if !env.key().valid() || sender == 0 || len(rdmaKey) > btl.MaxKey {
 		return false
 	}
-	m := e.unexpected.newMessage(env, p, len(rdmaKey))
+	m := z.e.matcher.newMessage(p, env, size, len(rdmaKey))
 	m.sender, m.module, m.data = sender, le.Uint16(frame[30:]), append(m.data, rdmaKey...)
-	e.place(e.posted.take(env.key), m)
+	z.e.matcher.arrive(m)
 	return true
 }
 
-// accept starts to move an offered message into a receive.
-func (e *Engine) accept(r *request, m *message) {
-	p, size := m.from, r.admit(&m.envelope)
-	r.peer, r.remote, r.left = p, m.sender, size
-	e.startMoving(r)
-	if p.lost {
-		e.endTransfer(r, p.err)
+// accept starts to move the message of an RTS into a receive.
+func (z *rendezvous) accept(r *request, m *message) {
+	p, t, size := m.from, z.transferFor(r), r.admit(&m.envelope, m.size)
+	r.peer, t.remote, t.left = p, m.sender, size
+	if r.startMoving(); p.lost {
+		r.end(p.err)
 		return
 	}
-	r.method = e.chooseMethod(r, m)
-	if r.note != nil {
-		r.note.method = r.method
+	t.method, t.incoming = z.chooseMethod(r, m), true
+	if p.incoming++; r.note != nil {
+		r.note.method = t.method
 	}
-	r.counted = true
-	p.incoming++
+	if t.method.byRDMA() && r.combine != nil {
+		r.combine, t.staged = nil, true
+	}
 	front := 0
-	switch r.method {
+	switch t.method {
 	case Get:
 		front = size
 	case Shared:
 		front = size / 2 &^ 63
 	}
-	if r.method == Put || r.method == Shared {
+	if t.method == Put || t.method == Shared {
 		r.register(p.best.module, size)
 	}
 	if front < size || size == 0 {
-		r.ask(front, size, front == 0, r.rdmaKey)
+		r.clearToSend(front, size, front == 0, t.rdmaKey)
 	}
 	if front > 0 {
-		e.startRDMA(r, 0, front, m.module, m.data)
+		r.startRDMA(0, front, m.module, m.data)
 	} else {
-		e.stored(r, 0)
+		r.stored(0)
 	}
 }
 
-func (r *request) ask(start, end int, last bool, rdmaKey []byte) {
+// clearToSend sends a CTS for a range, or the FIN if that is empty.
+func (r *request) clearToSend(start, end int, last bool, rdmaKey []byte) {
+	t := r.transfer
 	c := control{
-		kind: kindAsk, sender: r.remote, receiver: r.handle,
-		offset: uint64(start), length: uint64(end - start), module: r.moduleID(), key: rdmaKey,
+		kind: kindCTS, sender: t.remote, receiver: r.handle,
+		offset: uint64(start), length: uint64(end - start), module: t.moduleID(), key: rdmaKey,
+	}
+	if start == end {
+		c.kind = kindFIN
 	}
 	if last {
-		c.flag = askLast
+		c.flag = ctsLast
 	}
-	if r.method == Bypass {
-		c.flag |= askBypass
+	if t.method == Bypass {
+		c.flag |= ctsBypass
 	}
 	r.peer.send(c)
 }
 
-// transferOf returns the request that a peer's frame names, if it is in a rendezvous with that peer.
-func (e *Engine) transferOf(p *peer, h Handle, as role) *request {
-	r := e.requests.find(h)
-	if r == nil || r.peer != p || r.role != as || r.inQueue || r == p.long.into || r.state != offered && r.state != moving {
+// named returns the request that a peer's frame names, if it is in a rendezvous with that peer.
+func (z *rendezvous) named(p *peer, h Handle, as role) *request {
+	r := z.e.requests.find(h)
+	if r == nil || r.peer != p || r.role != as || r.node.list != nil || r == p.assembly.into || r.state != announced && r.state != moving {
 		return nil
 	}
 	return r
 }
 
-func (e *Engine) onAsk(p *peer, c *control) bool {
-	r := e.transferOf(p, c.sender, sending)
-	if r == nil || r.lastAsked || !within(c.offset, c.length, r.result.Stored) || len(c.key) > 0 && r.rdmaOps > 0 {
+// onCTS takes a FIN too, as the last CTS and an empty one.
+func (z *rendezvous) onCTS(p *peer, c *control) bool {
+	r := z.named(p, c.sender, sending)
+	if r == nil || r.transfer.finished || !within(c.offset, c.length, r.size) || len(c.key) > 0 && r.transfer.rdmaOps > 0 {
 		return false
 	}
-	e.startMoving(r)
-	r.remote, r.lastAsked = c.receiver, c.flag&askLast != 0
-	r.bypass = c.flag&askBypass != 0 && r.buf.Layout == nil
-	r.parts++
+	r.startMoving()
+	t := r.transfer
+	if t.remote, t.finished = c.receiver, c.flag&ctsLast != 0; c.flag&ctsBypass != 0 {
+		t.method = Bypass
+	}
+	t.parts++
 	switch start, end := int(c.offset), int(c.offset+c.length); {
 	case start == end:
-		e.partSent(r)
+		r.partSent()
 	case len(c.key) > 0:
-		e.startRDMA(r, start, end, c.module, c.key)
+		r.startRDMA(start, end, c.module, c.key)
 	default:
-		p.stream(r, start, end)
+		r.stream(start, end)
 	}
 	return true
 }
@@ -163,126 +212,113 @@ func within(offset, length uint64, size int) bool {
 	return offset <= uint64(size) && length <= uint64(size)-offset
 }
 
-func (p *peer) stream(r *request, start, end int) {
-	p.streams.Push(stream{r, start, end})
-	p.flush()
+func (r *request) stream(start, end int) {
+	r.peer.streams.Push(stream{r, start, end})
+	r.peer.flush()
 }
 
 // streamBurst is how much one peer's data frames may delay polling.
 const streamBurst = 64 << 10
 
-func (p *peer) writeStreams() {
+func (z *rendezvous) writeStreams(p *peer) {
 	for burst := 0; p.streams.Len() > 0; {
 		if burst >= streamBurst {
 			if !p.backlogged {
-				p.backlogged = true
-				p.e.backlogged.Push(p)
+				p.backlogged, z.backlog = true, append(z.backlog, p)
 			}
 			return
 		}
 		s := p.streams.At(0)
-		n := min(s.end-s.offset, p.fragmentSize(s.r.result.Stored))
+		n := min(s.end-s.offset, p.fragmentSize(s.r.size))
 		frame := p.reserve(kindData, dataSize+n)
 		if frame == nil {
 			return
 		}
 		le.PutUint32(frame[4:], 0)
-		le.PutUint64(frame[8:], uint64(s.r.remote))
+		le.PutUint64(frame[8:], uint64(s.r.transfer.remote))
 		le.PutUint64(frame[16:], uint64(s.offset))
-		if s.r.bypass {
-			bulk.Bypass(frame[dataSize:], s.r.buf.Data[s.offset:])
-		} else {
-			s.r.buf.pack(frame[dataSize:], s.offset)
-		}
+		s.r.pack(frame[dataSize:], s.offset)
 		p.commit(frame, btl.Urgent)
 		burst += n
 		if s.offset += n; s.offset == s.end {
-			p.e.partSent(p.streams.Pop().r)
+			p.streams.Pop().r.partSent()
 		}
 	}
 }
 
-// fragmentAlign keeps the elements of a reduction whole.
-const fragmentAlign = 64
-
-// minPiece is the least that is worth a frame of its own.
-const minPiece = 4 << 10
-
-// fragmentSize cuts even a modest message into several, where CPUs do the copying,
-// so that the receiver copies one out while the sender copies the next in.
-func (p *peer) fragmentSize(total int) int {
-	n := p.maxPayload - longSize
-	if p.best.CPUCopy {
-		n = min(n, max(total/8, minPiece), 32<<10)
+// resume writes another burst to each peer of the backlog.
+func (z *rendezvous) resume() {
+	n := len(z.backlog)
+	for _, p := range z.backlog {
+		p.backlogged = false
+		p.flush()
 	}
-	return n &^ (fragmentAlign - 1)
+	z.backlog = z.backlog[:copy(z.backlog, z.backlog[n:])]
 }
 
-func (e *Engine) partSent(r *request) {
-	if r.parts--; r.parts == 0 && r.lastAsked {
-		e.endTransfer(r, nil)
+func (r *request) partSent() {
+	t := r.transfer
+	if t.parts--; t.parts == 0 && t.finished {
+		r.end(nil)
 	}
 }
 
-func (e *Engine) onData(p *peer, receiver Handle, offset uint64, part []byte) bool {
-	r := e.transferOf(p, receiver, receiving)
-	if r == nil || len(part) > r.left || !within(offset, uint64(len(part)), r.result.Stored) {
+func (z *rendezvous) onData(p *peer, receiver Handle, offset uint64, fragment []byte) bool {
+	r := z.named(p, receiver, receiving)
+	if r == nil || len(fragment) > r.transfer.left || !within(offset, uint64(len(fragment)), r.result.Stored) {
 		return false
 	}
-	if end := int(offset) + len(part); r.combines() && (offset%fragmentAlign != 0 || end%fragmentAlign != 0 && end != r.result.Stored) {
+	if end := int(offset) + len(fragment); r.combine != nil && (offset%fragmentAlign != 0 || end%fragmentAlign != 0 && end != r.result.Stored) {
 		return false
 	}
-	r.store(part, int(offset))
-	e.stored(r, len(part))
+	r.store(fragment, int(offset))
+	r.stored(len(fragment))
 	return true
 }
 
-func (e *Engine) onWrote(p *peer, c *control) bool {
-	r := e.transferOf(p, c.receiver, receiving)
-	if r == nil || r.registeredWith == nil || c.length > uint64(r.left) {
+func (z *rendezvous) onPutFIN(p *peer, c *control) bool {
+	r := z.named(p, c.receiver, receiving)
+	if r == nil || r.transfer.registeredWith == nil || c.length > uint64(r.transfer.left) {
 		return false
 	}
-	e.stored(r, int(c.length))
+	r.stored(int(c.length))
 	return true
 }
 
-func (e *Engine) stored(r *request, n int) {
-	if r.left -= n; r.left > 0 || r.rdmaOps > 0 {
+func (r *request) stored(n int) {
+	t := r.transfer
+	if t.left -= n; t.left > 0 || t.rdmaOps > 0 {
 		return
 	}
-	if r.timedBy != nil {
-		r.timedBy.record(r.trial, r.started, e.cfg.Now(), r.result.Stored, r.peer.incoming > 1)
+	if t.timedBy != nil {
+		t.timedBy.record(t.trial, t.started, r.e.cfg.Now(), r.result.Stored, r.peer.incoming > 1)
 	}
-	e.endTransfer(r, nil)
+	r.end(nil)
 }
 
-func (e *Engine) endTransfer(r *request, err error) {
-	if r.counted && !r.peer.lost {
-		r.peer.incoming--
-	}
-	r.deregister()
-	r.progress = progress{}
-	e.end(r, err)
-}
-
-func (e *Engine) onRetract(p *peer, c *control) {
-	if m := e.unexpected.findOffer(unpackKey(c.offset, c.length), p, c.sender); m != nil && m.sender != 0 {
-		e.unexpected.remove(m)
-		e.discard(m, declineRetracted, 0)
+func (z *rendezvous) cancel(r *request, why error) {
+	if t := r.transfer; t.cancelled == nil {
+		t.cancelled = why
+		r.peer.send(control{kind: kindCancel, sender: r.handle, offset: r.node.key.context, length: r.node.key.packed()})
 	}
 }
 
-func (e *Engine) onDecline(p *peer, c *control) bool {
-	r := e.transferOf(p, c.sender, sending)
-	switch {
-	case r == nil || r.state != offered:
+func (z *rendezvous) onCancel(p *peer, c *control) {
+	if m := z.e.matcher.findRTS(unpackKey(c.offset, c.length), p, c.sender); m != nil && m.sender != 0 {
+		z.e.matcher.drop(m, rejectCancelled, 0)
+	}
+}
+
+func (z *rendezvous) onReject(p *peer, c *control) bool {
+	switch r := z.named(p, c.sender, sending); {
+	case r == nil || r.state != announced:
 		return false
-	case r.retraction != nil:
-		e.endTransfer(r, r.retraction)
-	case c.flag == declineRevoked:
-		e.endTransfer(r, cause(c.length).err())
+	case r.transfer.cancelled != nil:
+		r.end(r.transfer.cancelled)
+	case c.flag == rejectRevoked:
+		r.end(cause(c.length).err())
 	default:
-		e.endTransfer(r, errPeerClosed)
+		r.end(errPeerClosed)
 	}
 	return true
 }

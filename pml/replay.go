@@ -1,6 +1,7 @@
 package pml
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
@@ -34,8 +35,7 @@ type keptFrame struct {
 	size  int
 }
 
-// local lanes break only when the peer is gone.
-func (l *lane) local() bool { return l.Latency < localLatency }
+var errLaneTooNarrow = errors.New("a lane broke, and its frames are too large for the others")
 
 // reviewLanes picks the lane for frames, and decides whether to keep copies. They are
 // also kept until the first ack, since the other lanes connect a moment after the first.
@@ -49,7 +49,7 @@ func (p *peer) reviewLanes() {
 			p.best = l
 		}
 	}
-	p.keeping = !p.best.local() && (len(p.lanes) > 1 || p.acked == 0)
+	p.keeping = !p.best.local && (len(p.lanes) > 1 || p.acked == 0)
 	if !p.keeping && len(p.lanes) == 1 && p.unsent == 0 {
 		p.copies, p.log = fifo.Ring[keptFrame]{}, nil
 	}
@@ -60,9 +60,9 @@ func (p *peer) reviewLanes() {
 		}
 	}
 	if p.greeted {
-		p.inline = min(p.best.EagerLimit, p.maxPayload-eagerSize)
+		p.oneFrame = min(p.best.EagerLimit, p.maxPayload-eagerSize)
 		if p.best.CPUCopy {
-			p.inline = min(p.inline, 2*minPiece)
+			p.oneFrame = min(p.oneFrame, 2*minFragment)
 		}
 	}
 }
@@ -84,9 +84,9 @@ func (p *peer) trimLog() {
 	}
 }
 
-// answer counts a frame that came by a network lane.
-func (p *peer) answer(size int) {
-	if p.unanswered += size + frameOverhead; p.unanswered >= ackEvery {
+// acknowledge counts a frame that came by a network lane.
+func (p *peer) acknowledge(frame []byte) {
+	if p.unanswered += len(frame) + frameOverhead; p.unanswered >= ackEvery {
 		p.unanswered = 0
 		p.send(control{kind: kindAck, length: p.recvSeq})
 	}
@@ -115,7 +115,7 @@ func (l *lane) Lost(err error) {
 	}
 	p.reviewLanes()
 	p.lanes = slices.DeleteFunc(p.lanes, func(other *lane) bool { return other == l })
-	if len(p.lanes) == 0 || l.local() || l.uncovered > p.acked {
+	if len(p.lanes) == 0 || l.local || l.uncovered > p.acked {
 		p.lose(err)
 		return
 	}

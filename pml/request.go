@@ -1,7 +1,27 @@
 package pml
 
+import (
+	"context"
+)
+
 // Handle names a request by index and generation, so a stale one names nothing. It is never 0.
 type Handle uint64
+
+const generation = 1 << 32
+
+// requests is the table of all requests.
+//
+// One that has begun ends exactly once, and only when no module or peer can touch its
+// buffer. Pending work has no index by peer or communicator: a loss or a revocation
+// scans the table, which keeps that cost off every message.
+type requests struct {
+	e      *Engine
+	all    []*request
+	free   *node[request] // a list of our own, since the collector empties a sync.Pool
+	active int            // have begun and not ended
+	moving int            // those of them that are past their match
+	callbacks
+}
 
 type role uint8
 
@@ -19,23 +39,22 @@ const (
 	inactive       // persistent, and not started
 	ended
 
-	queued  // a send, of which nothing has left
-	offered // a send, waiting for its match
-	posted  // a receive or probe, waiting for a message
-	claimed // a receive, matched, whose caller is making room
-	moving  // matched: it can no longer be cancelled
-	stepped // a schedule that is running
+	claimed   // a receive, matched, whose caller is making room
+	queued    // a send, of which nothing has left
+	announced // a send whose RTS waits for its match
+	posted    // a receive or probe, waiting for a message
+	moving    // matched: it can no longer be cancelled
+	stepping  // a schedule that is running
 )
 
 func (s state) active() bool { return s > ended }
 
 type request struct {
-	handle Handle
-	next   *request // in the free list, or the posted one
-	operation
+	handle  Handle
+	e       *Engine
+	node    node[request] // in the matcher, a peer's sends, the runnable schedules or the free list
 	waiters []*waiter
-	node    node[request] // its key is a send's too
-	transfer
+	operation
 }
 
 // operation is the part of a request that is cleared for each use.
@@ -45,162 +64,260 @@ type operation struct {
 
 	synchronous bool // a send that waits for its match
 	blocking    bool // a send whose caller waits, so that its frame is not held back
-	inQueue     bool // a send with frames yet to write from peer.sends
 	elastic     bool // a receive that is claimed, not truncated, by a larger message
 	persistent  bool
 	freed       bool // the program has let go of it
 
-	rank   int32  // as the caller gave it
-	serial uint32 // the number of the message's first frame
-	comm   *Comm
-	peer   *peer // nil for a wildcard that has not matched
-	buf    Buffer
-	order  uint64
-	result Result
+	rank       int32  // as the caller gave it
+	serial     uint32 // of its message
+	attendants int    // goroutines that wait for this schedule alone, and so may do its computing
+	comm       *Comm
+	peer       *peer // nil for a wildcard that has not matched
+	buf        Buffer
+	size       int    // of buf
+	order      uint64 // in the matcher's index, or 0
+	result     Result
 
-	claim  *message
-	parent *request // the schedule that this is a step of
-	step   *Step
-	staged bool // the step combines, but its message goes to Dst whole first
-	run    *run
-	watch  *watch
-	note   *note
+	transfer *transfer // of a message that takes several frames
+	claim    *message
+	run      *run     // of a schedule
+	parent   *request // the schedule that this is a step of
+	step     *Step
+	combine  func(dst, a, b []byte) // if the step combines its message as it comes
+	watch    *watch
+	note     *note
 }
 
-// requestPool has its own free list, since the collector empties a sync.Pool.
-type requestPool struct {
-	all  []*request
-	free *request
+// Status describes the message of a request. Count is in units of Buffer.Elem.
+type Status struct{ Source, Tag, Count int }
+
+// Result is what is known of a request that has ended.
+type Result struct {
+	// Source and Tag are those of the message, or else those that were asked for. In a
+	// Failure, Source is the peer, even of a send.
+	Source, Tag int
+	// Size is the message's length in bytes, and Stored how many of them the buffer got.
+	Size, Stored int
+	// Type is the sender's Buffer.Type.
+	Type uint32
+	Err  error
 }
 
-const generation = 1 << 32
+// Failure is the error of a request. The details travel only here, so that a success
+// fits in registers.
+type Failure struct {
+	Result
+	Kind Kind
+	// Own and Elem are the Type and Elem of this side's Buffer or Schedule.
+	Own, Elem uint32
+}
 
-func (p *requestPool) get() *request {
-	r := p.free
-	if r == nil {
-		return p.grow()
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
+
+func (t *requests) get() *request {
+	n := t.free
+	if n == nil {
+		return t.grow()
 	}
-	p.free = r.next
-	return r
+	t.free = n.next
+	return n.owner
 }
 
-func (p *requestPool) grow() *request {
-	r := &request{handle: generation | Handle(len(p.all))}
+func (t *requests) grow() *request {
+	r := &request{e: t.e, handle: generation | Handle(len(t.all))}
 	r.node.owner = r
-	p.all = append(p.all, r)
+	t.all = append(t.all, r)
 	return r
 }
 
-func (p *requestPool) put(r *request) {
+func (t *requests) put(r *request) {
 	r.operation = operation{}
 	if r.handle += generation; r.handle < generation {
 		r.handle += generation
 	}
-	r.next, p.free = p.free, r
+	r.node.next, t.free = t.free, &r.node
 }
 
-func (p *requestPool) find(h Handle) *request {
-	if i := int(uint32(h)); i < len(p.all) && p.all[i].handle == h && p.all[i].state != unused {
-		return p.all[i]
+func (t *requests) find(h Handle) *request {
+	if i := int(uint32(h)); i < len(t.all) && t.all[i].handle == h && t.all[i].state != unused {
+		return t.all[i]
 	}
 	return nil
 }
 
-// eachActive serves the rare events, such as a lost peer, so that no index slows the common ones.
-func (p *requestPool) eachActive(visit func(*request)) {
-	for _, r := range p.all {
+// held returns the request that the program holds by h, or nil.
+func (t *requests) held(h Handle) *request {
+	if r := t.find(h); r != nil && !r.freed {
+		return r
+	}
+	return nil
+}
+
+func (t *requests) eachActive(visit func(*request)) {
+	for _, r := range t.all {
 		if r.state.active() {
 			visit(r)
 		}
 	}
 }
 
-// begin counts a request as started.
-func (e *Engine) begin(r *request, s state) {
+func (r *request) begin(s state) {
 	r.state = s
-	e.active++
-	if e.current != nil {
-		e.observeBegin(r)
+	if r.e.requests.active++; r.e.current != nil {
+		r.observeBegin()
 	}
 }
 
-func (e *Engine) startMoving(r *request) {
+// isVoid reports whether a send or receive has no peer, or is refused. The steps of a
+// schedule run on after its communicator has ended, until the engine drains.
+func (r *request) isVoid() bool {
+	return r.rank == ProcNull || r.comm.err != nil && (r.parent == nil || r.e.phase != running)
+}
+
+func (r *request) endVoid() {
+	if r.rank == ProcNull {
+		r.result.Source, r.result.Tag = ProcNull, AnyTag
+	}
+	if r.parent != nil {
+		r.end(errCommClosed)
+	} else {
+		r.end(r.comm.err)
+	}
+}
+
+func (r *request) startMoving() {
 	if r.state != moving {
 		r.state = moving
-		e.moving++
+		r.e.requests.moving++
 	}
 }
 
 // end finishes a request that has begun. A failure outranks an earlier truncation,
 // which would promise that the buffer is full.
-func (e *Engine) end(r *request, err error) {
+func (r *request) end(err error) {
+	e := r.e
 	if err != nil {
 		r.result.Err = err
 	}
 	if r.state == moving {
-		e.moving--
+		e.requests.moving--
 	}
-	r.state, r.inQueue = ended, false
-	e.active--
+	r.state = ended
+	if r.transfer != nil {
+		e.rendezvous.release(r)
+	}
 	if r.note != nil {
-		e.observeEnd(r)
+		r.observeEnd()
 	}
-	e.signalWaiters(r)
-	e.nudgeCloser()
-	if r.watch != nil {
-		e.notify(r)
+	if e.requests.active--; e.phase != running {
+		e.progress.signalCloser()
 	}
 	if r.parent != nil {
-		e.stepEnded(r)
-	} else if r.freed {
+		e.scheduler.stepEnded(r)
+		return
+	}
+	if p := &e.progress; p.brief == r.handle && len(r.waiters) == 0 {
+		p.brief, p.enough = 0, p.last // as changed does, without the call
+	} else if len(r.waiters) > 0 {
+		p.changed(r)
+	}
+	if r.watch != nil {
+		e.requests.notify(r)
+	}
+	if r.freed {
 		e.requests.put(r)
 	}
 }
 
-// collect takes the result of a request that is not active, and releases it unless it is persistent.
-func (e *Engine) collect(r *request) (Status, error) {
-	if r.note != nil {
-		e.observeCollect(r)
+// finish waits for a request that no other goroutine can release, and takes its result.
+// It releases the request, unless that is persistent.
+func (r *request) finish(ctx context.Context) (status Status, err error) {
+	if r.state.active() && !r.endsSoon(true) {
+		r.await(ctx, true)
 	}
-	status, err := r.outcome()
-	if r.persistent {
+	if r.note != nil {
+		r.observeCollect()
+	}
+	if r.result.Err != nil {
+		err = r.failure()
+	}
+	if status = r.status(); r.persistent {
 		r.state = inactive
 	} else {
-		e.requests.put(r)
+		r.e.requests.put(r)
 	}
 	return status, err
 }
 
-// cancel ends r with err if it is not matched yet. For an offered send, the receiver decides.
-func (e *Engine) cancel(r *request, err error) {
+// endsSoon is the part of await that releases nothing.
+func (r *request) endsSoon(last bool) bool {
+	return (r.run == nil || r.run.delegated == nil) && r.e.progress.pollBriefly(r.handle, last) && !r.state.active()
+}
+
+// await returns once r has ended or is claimed, or another goroutine has released it.
+// When ctx, which may be nil, ends, r is cancelled. Last says that the caller waits for no other.
+func (r *request) await(ctx context.Context, last bool) {
+	e, h := r.e, r.handle
+	for r.attendants++; r.handle == h && r.state > claimed; {
+		switch {
+		case r.run != nil && r.run.delegated != nil:
+			e.scheduler.compute(r)
+		case r.freed:
+			r.attendants--
+			return
+		case !e.progress.waitFor(ctx, r, last) && r.handle == h:
+			r.cancel(ctx.Err())
+			ctx = nil
+		}
+	}
+}
+
+// collect is finish for a request that is not active.
+func (r *request) collect() (Status, error) { return r.finish(nil) } //nolint:staticcheck // there is no wait
+
+func (r *request) status() Status {
+	return Status{r.result.Source, r.result.Tag, Count(r.result.Stored, r.buf.Elem)}
+}
+
+func (r *request) failure() error {
+	if r.result.Err == nil {
+		return nil
+	}
+	f := &Failure{Result: r.result, Kind: Receiving, Own: r.buf.Type, Elem: r.buf.Elem}
+	switch r.role {
+	case sending:
+		f.Kind, f.Source, f.Tag, f.Stored = Sending, int(r.rank), int(r.node.key.tag), r.size
+	case scheduling:
+		f.Kind = Collective
+	}
+	return f
+}
+
+// cancel ends r with err if it is not matched yet. Once an RTS has left, the receiver decides.
+func (r *request) cancel(err error) {
 	switch r.state {
 	case queued, posted:
-		if r.inQueue && r.persistent {
-			r.peer.unqueue(r.handle)
-		}
-		e.abort(r, err)
-	case offered:
-		if r.retraction == nil {
-			r.retraction = err
-			r.peer.send(control{kind: kindRetract, sender: r.handle, offset: r.node.key.context, length: r.node.key.packed()})
-		}
-	case stepped:
-		e.failSchedule(r, Result{Source: ProcNull, Err: err})
+		r.abort(err)
+	case announced:
+		r.e.rendezvous.cancel(r, err)
+	case stepping:
+		r.failSchedule(Result{Source: ProcNull, Err: err})
 	}
 }
 
 // abort ends a send, receive or probe with err, as soon as no module uses its buffer.
-func (e *Engine) abort(r *request, err error) {
+func (r *request) abort(err error) {
 	switch {
 	case r.state == claimed:
 		return // its caller is about to find the peer lost
-	case r.state == posted && r.role == probing:
-		e.removeProbe(r)
 	case r.state == posted:
-		e.posted.remove(r)
-	case r.rdmaOps > 0:
+		r.e.matcher.unpost(r)
+	case r.node.list != nil:
+		r.node.unlink()
+	case r.transfer != nil && r.transfer.rdmaOps > 0:
 		r.result.Err = err
 		return
 	}
-	e.endTransfer(r, err)
+	r.end(err)
 }

@@ -26,16 +26,16 @@ func (c cause) err() error {
 
 // Revoke ends every unmatched operation on c with ErrRevoked, on all its ranks, for good.
 func (c *Comm) Revoke() {
-	c.e.lock()
-	defer c.e.unlock()
+	c.e.progress.lock()
+	defer c.e.progress.leave()
 	c.revoke(byProgram, true)
 }
 
 // Follow has c revoked whenever leader is, or has been.
 func (c *Comm) Follow(leader *Comm) {
-	c.e.lock()
-	defer c.e.unlock()
-	if c.leader = leader; c.e.revoked[leader.id] == byProgram {
+	c.e.progress.lock()
+	defer c.e.progress.leave()
+	if c.leader = leader; c.e.comms.revoked[leader.id] == byProgram {
 		c.revoke(byProgram, false)
 	}
 }
@@ -43,15 +43,19 @@ func (c *Comm) Follow(leader *Comm) {
 // Trouble returns why a message to a rank would fail: c is revoked, or the rank has died.
 // It is for those who reach the rank's memory without messages, and costs one load until then.
 func (c *Comm) Trouble(rank int) error {
-	if !c.e.troubled.Load() {
+	if !c.e.comms.troubled.Load() {
 		return nil
 	}
-	c.e.lock()
-	defer c.e.unlock()
+	return c.trouble(rank)
+}
+
+func (c *Comm) trouble(rank int) error {
+	c.e.progress.lock()
+	defer c.e.progress.leave()
 	if c.revoked {
 		return ErrRevoked
 	}
-	if p := c.e.peers[c.members[rank]]; p != nil && p.lost {
+	if p := c.e.peers.byName[c.members[rank]]; p != nil && p.lost {
 		return p.err
 	}
 	return nil
@@ -66,7 +70,7 @@ func (c *Comm) revoke(why cause, origin bool) {
 		return
 	}
 	c.mark(why)
-	e.revokeContexts(c.id, why)
+	e.comms.revokeContexts(c.id, why)
 	n := len(c.members)
 	for ahead := 1; ahead < n; ahead++ {
 		if behind := n - ahead; origin || ahead&(ahead-1) == 0 || behind&(behind-1) == 0 {
@@ -85,50 +89,45 @@ func (c *Comm) mark(why cause) {
 	}
 }
 
-func (e *Engine) onRevoke(id uint64, why cause) {
-	if c := e.comms[id]; c != nil {
+func (t *comms) onRevoke(id uint64, why cause) {
+	if c := t.open[id]; c != nil {
 		c.revoke(why, false)
 	} else {
-		e.revokeContexts(id, why)
+		t.revokeContexts(id, why)
 	}
 }
 
-func (e *Engine) revokeContexts(id uint64, why cause) {
-	if known, ok := e.revoked[id]; ok && (known < 0 || why >= 0) {
+func (t *comms) revokeContexts(id uint64, why cause) {
+	if known, ok := t.revoked[id]; ok && (known < 0 || why >= 0) {
 		return
 	}
-	e.revoked[id] = why
-	e.troubled.Store(true)
-	e.awaited.open = false // or a sprint could take the message after one that is discarded
-	for _, c := range e.comms {
+	t.revoked[id] = why
+	t.troubled.Store(true)
+	t.e.matcher.stopExpecting()
+	for _, c := range t.open {
 		if why == byProgram && c.leader != nil && c.leader.id == id {
 			c.revoke(why, false)
 		}
 	}
-	e.requests.eachActive(func(r *request) {
+	t.e.requests.eachActive(func(r *request) {
 		if r.comm.id != id {
 			return
 		}
 		r.comm.mark(why) // it may be closed, and still have operations running
-		if _, ended := e.revocation(r.node.key); ended {
-			if r.state == offered {
+		if _, ended := t.revocation(r.node.key); ended {
+			if r.state == announced {
 				// The receiver must know first, or a later message would take this one's place.
 				r.peer.send(control{kind: kindRevoke, offset: id, length: uint64(why)})
 			}
-			e.cancel(r, why.err())
+			r.cancel(why.err())
 		}
 	})
-	e.unexpected.each(func(m *message) {
-		if why, ended := e.revocation(m.key); ended {
-			e.unexpected.remove(m)
-			e.discard(m, declineRevoked, why)
-		}
-	})
+	t.e.matcher.eachMessage(func(m *message) { t.e.matcher.dropIfUnwanted(m) })
 }
 
 // revocation reports whether messages with key k have been revoked, and why.
-func (e *Engine) revocation(k key) (cause, bool) {
-	why, ok := e.revoked[k.context&^collectiveBit]
+func (t *comms) revocation(k key) (cause, bool) {
+	why, ok := t.revoked[k.context&^collectiveBit]
 	if k.context&collectiveBit == 0 {
 		return why, ok && why < 0
 	}

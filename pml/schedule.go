@@ -1,13 +1,11 @@
 package pml
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
-	"runtime/debug"
-
-	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // Action is what one step of a schedule does.
@@ -39,11 +37,11 @@ type Schedule struct {
 	Type, Elem uint32
 	// Stamp sums up the call. A message with another is an error.
 	Stamp uint16
-	// Combine computes dst = a op b. In RecvAfter and RecvBefore it runs under the
-	// engine's lock, on parts that are cut at multiples of 64 bytes.
+	// Combine computes dst = a op b. It may run under the engine's lock, and on parts
+	// of a step, which in RecvAfter and RecvBefore are cut at multiples of 64 bytes.
 	Combine func(dst, a, b []byte)
-	// UserOp says that Combine is the program's code, which must not run under the
-	// lock. The schedule then has no RecvAfter or RecvBefore.
+	// UserOp says that Combine is the program's code, which runs on whole steps and
+	// without the lock. The schedule then has no RecvAfter or RecvBefore.
 	UserOp bool
 	// A resilient schedule outlasts revocation, and takes zeros from a lost rank.
 	resilient bool
@@ -52,13 +50,108 @@ type Schedule struct {
 	// Claim is for Config.Strict, and may be nil.
 	Claim *Claim
 
-	prelude int     // steps that compare claims
-	staged  []*Step // whose messages are in Dst, and have yet to be combined
+	prelude int // steps that compare claims
 	run     run
+}
+
+// scheduler runs schedules.
+//
+// A schedule gets a request only once it needs one, so a small collective whose messages
+// all take the fast paths never does. Its pending count has one for each of its messages that has not ended, and
+// one for whoever is to advance it: the caller of advance, the runnable list, or a
+// goroutine that computes for it. So at most one does, and never inside a module's callback.
+type scheduler struct {
+	e        *Engine
+	running  int
+	runnable list[request]
+	spawn    func(*request) // has a step computed for a schedule that nobody attends
+}
+
+// run is how far a schedule has come.
+type run struct {
+	schedule  *Schedule
+	comm      *Comm
+	request   *request // or nil
+	key       key      // of the messages that it sends
+	next      int
+	pending   int
+	signature uint32
+	detached  bool // nobody may be waiting, so Release is due at the end
+
+	computed  int    // bytes of the copy or combine that is under way
+	delegated *Step  // that step, while it waits for an attendant
+	staged    []Step // combine the messages that RDMA has put in their Dst
 }
 
 // ErrDisagree says that a rank's side of a collective does not fit this one.
 var ErrDisagree = fmt.Errorf("%w: the ranks' calls differ", ErrInvalid)
+
+// agreementBit is set in the tags of resilient schedules, which are counted apart.
+const agreementBit = 1 << 30
+
+// Run runs a schedule to its end. A failure, or the end of ctx, revokes c, since the
+// other ranks would wait for ever; the loss of a rank revokes only its collectives.
+// The Failure then describes the step that failed.
+func (c *Comm) Run(ctx context.Context, s *Schedule) (err error) {
+	call := c.e.enter()
+	if r := c.e.scheduler.start(c, s, false); r != nil {
+		_, err = r.finish(ctx)
+	}
+	c.e.leave(call)
+	return err
+}
+
+// Start is Run without the wait.
+func (c *Comm) Start(s *Schedule) Handle {
+	call := c.e.enter()
+	c.e.progress.hurry()
+	h := c.e.scheduler.start(c, s, true).handle
+	c.e.leave(call)
+	return h
+}
+
+// start returns the schedule's request, unless it has ended well without one.
+func (z *scheduler) start(c *Comm, s *Schedule, detached bool) *request {
+	if s.Claim != nil {
+		s = c.verified(s)
+	}
+	run := &s.run
+	run.schedule, run.comm, run.request = s, c, nil
+	run.next, run.pending, run.signature, run.detached = 0, 1, signature(s.Type, s.Stamp), detached
+	// A tag keeps collectives apart that run at the same time.
+	if run.key.context, run.key.source = c.id|collectiveBit, c.rank; s.resilient {
+		c.agreements++
+		run.key.tag = int32(c.agreements%agreementBit | agreementBit)
+	} else {
+		c.collectives++
+		run.key.tag = int32(c.collectives % agreementBit)
+	}
+	if detached || c.err != nil || c.broken != nil || z.e.current != nil {
+		z.hold(run)
+	}
+	return z.advance(run, !detached)
+}
+
+// hold gives a schedule its request. That has failed if the communicator has.
+func (z *scheduler) hold(run *run) *request {
+	if run.request != nil {
+		return run.request
+	}
+	c, s, r := run.comm, run.schedule, z.e.requests.get()
+	r.role, r.comm, r.run, r.node.key, r.result.Source = scheduling, c, run, run.key, ProcNull
+	if r.buf.Type, r.buf.Elem = s.Type, s.Elem; !run.detached {
+		r.attendants = 1
+	}
+	if !s.resilient {
+		r.result.Err = cmp.Or(c.err, c.broken)
+	} else if z.e.comms.open[c.id] != c {
+		r.result.Err = errCommClosed
+	}
+	r.begin(stepping)
+	run.request = r
+	z.running++
+	return r
+}
 
 // signature stands in a message for its type: the stamp, and above it the type in short.
 func signature(typ uint32, stamp uint16) uint32 {
@@ -66,6 +159,139 @@ func signature(typ uint32, stamp uint16) uint32 {
 		return uint32(stamp)
 	}
 	return (typ%math.MaxUint16+1)<<16 | uint32(stamp)
+}
+
+// resume advances the schedules that are runnable now.
+func (z *scheduler) resume() {
+	for last, more := z.runnable.last.owner, true; more; {
+		r := z.runnable.pop()
+		more = r != last
+		z.advance(r.run, false)
+	}
+}
+
+// advance takes steps until one must be waited for: at all or, if its caller is to wait
+// anyway, for long. It returns the schedule's request.
+func (z *scheduler) advance(run *run, waits bool) *request {
+	for steps := run.schedule.Steps; run.next < len(steps) && !run.failed(); run.next++ {
+		switch step := &steps[run.next]; step.Action {
+		case SendStep:
+			p := run.comm.peer(step.Peer)
+			if z.e.current != nil || !p.writeEager(run.key, &Buffer{Data: step.A, Type: run.signature}, 0, nil) {
+				z.post(run, step)
+			}
+		case RecvStep, RecvAfter, RecvBefore:
+			if !waits || run.request != nil || !z.expect(run, step) {
+				z.post(run, step)
+			}
+		case Fence:
+			if run.request != nil && !z.fence(run.request, waits) {
+				return run.request
+			}
+		default:
+			if !z.work(run, step) {
+				return run.request
+			}
+		}
+	}
+	r := run.request
+	if r != nil && z.fence(r, waits) {
+		z.running--
+		run.computed = 0
+		if r.end(nil); run.detached && run.schedule.Release != nil {
+			run.schedule.Release()
+		}
+	}
+	return r
+}
+
+func (run *run) failed() bool { return run.request != nil && run.request.result.Err != nil }
+
+// expect takes the fast path for a receive, unless a send would wait for it.
+func (z *scheduler) expect(run *run, step *Step) bool {
+	c, s, r := run.comm, run.schedule, &z.e.matcher.expected
+	if run.next+1 < len(s.Steps) && s.Steps[run.next+1].Action == SendStep || c.err != nil || c.broken != nil {
+		return false
+	}
+	r.buf.Data, r.buf.Type, r.size, r.step, r.combine = step.Dst, run.signature, len(step.Dst), step, s.combineOf(step)
+	return z.e.matcher.expect(c.peer(step.Peer), key{run.key.context, int32(step.Peer), run.key.tag})
+}
+
+func (s *Schedule) combineOf(receive *Step) func(dst, a, b []byte) {
+	if receive.Action == RecvStep {
+		return nil
+	}
+	return s.Combine
+}
+
+// fence reports whether the schedule's messages have ended and are combined. If not, it will be advanced again.
+func (z *scheduler) fence(r *request, waits bool) bool {
+	run := r.run
+	if run.pending > 1 && (!waits || !z.e.progress.pollBriefly(r.handle, true)) {
+		run.pending--
+		return false
+	}
+	for last := len(run.staged) - 1; last >= 0; last-- {
+		if r.result.Err == nil && !z.work(run, &run.staged[last]) {
+			return false
+		}
+		run.staged[last], run.staged = Step{}, run.staged[:last]
+	}
+	return true
+}
+
+// post starts the message of a step, with a request of its own.
+func (z *scheduler) post(run *run, step *Step) {
+	r := z.hold(run)
+	if r.result.Err != nil {
+		return
+	}
+	run.pending++
+	if k := run.key; step.Action == SendStep {
+		child := run.comm.newRequest(sending, &Buffer{Data: step.A, Type: run.signature}, step.Peer, k)
+		child.parent, child.step, child.blocking = r, step, true
+		child.postSend()
+	} else {
+		k.source = int32(step.Peer)
+		child := run.comm.newRequest(receiving, &Buffer{Data: step.Dst}, step.Peer, k)
+		if child.parent, child.step, child.combine = r, step, run.schedule.combineOf(step); child.combine != nil {
+			child.buf.Elem = r.buf.Elem
+		}
+		z.e.matcher.post(child)
+	}
+}
+
+func (z *scheduler) stepEnded(child *request) {
+	r := child.parent
+	if got := &child.result; got.Err != nil || child.role == receiving && (got.Type != r.run.signature || got.Size != child.size) {
+		child.judgeStep()
+	}
+	z.e.requests.put(child)
+	switch p := &z.e.progress; {
+	case r.run.pending == 1:
+		z.runnable.push(&r.node)
+		p.enough = true // the next frame's receive may be in the next step
+		return
+	case r.run.pending == 2 && p.brief == r.handle:
+		p.brief, p.enough = 0, true
+	}
+	r.run.pending--
+}
+
+// judgeStep is for a step that has failed, or whose message is not just like this rank's.
+func (r *request) judgeStep() {
+	run, got := r.parent.run, &r.result
+	if r.role == receiving && (got.Err == nil || got.Err == ErrTruncate) { //nolint:errorlint // it is not wrapped yet
+		got.Err = run.check(got.Type, got.Size, r.size)
+	}
+	switch {
+	case got.Err == nil:
+	case run.schedule.resilient && errors.Is(got.Err, ErrPeerLost):
+		clear(r.step.Dst)
+	default:
+		got.Source, got.Stored = int(r.rank), r.size
+		r.parent.failSchedule(*got)
+	}
 }
 
 // check says what is wrong with a message for a receive of want bytes.
@@ -82,231 +308,8 @@ func (run *run) check(signature uint32, size, want int) error {
 	return nil
 }
 
-// run is how far a schedule has come.
-type run struct {
-	schedule  *Schedule
-	next      int
-	pending   int // steps that have not ended, and 1 while the schedule is advancing
-	tag       int32
-	signature uint32
-	detached  bool // nobody may be waiting, so Release is due at the end
-}
-
-// maxLockedWork is the most that a step copies or combines without dropping the lock.
-const maxLockedWork = 64 << 10
-
-// agreementBit is set in the tags of resilient schedules, which are counted apart.
-const agreementBit = 1 << 30
-
-// Run runs a schedule to its end. A failure, or the end of ctx, revokes c, since the
-// other ranks would wait for ever; the loss of a rank revokes only its collectives.
-// The Failure then describes the step that failed.
-func (c *Comm) Run(ctx context.Context, s *Schedule) error {
-	c.e.lock()
-	var err error
-	if taken := c.sprint(s); taken > 0 && taken == len(s.Steps) {
-		c.collectives++
-	} else {
-		err = c.runFrom(ctx, s, taken)
-	}
-	c.e.unlock()
-	return err
-}
-
-func (c *Comm) runFrom(ctx context.Context, s *Schedule, taken int) error {
-	call := c.e.enter()
-	_, err := c.e.finish(ctx, c.startSchedule(s, taken, false))
-	call.leave()
-	return err
-}
-
-// Start is Run without the wait.
-func (c *Comm) Start(s *Schedule) Handle {
-	c.e.lock()
-	defer c.e.unlock()
-	c.e.hurry()
-	call := c.e.enter()
-	h := c.startSchedule(s, 0, true).handle
-	call.leave()
-	return h
-}
-
-func (c *Comm) startSchedule(s *Schedule, taken int, detached bool) *request {
-	e := c.e
-	if s.Claim != nil {
-		s = c.verified(s)
-	}
-	r := e.requests.get()
-	r.role, r.comm, r.run, r.result.Source = scheduling, c, &s.run, ProcNull
-	s.run = run{schedule: s, next: taken, signature: signature(s.Type, s.Stamp), detached: detached}
-	r.buf.Type, r.buf.Elem = s.Type, s.Elem
-	e.begin(r, stepped)
-	s.run.tag, r.result.Err = c.admitSchedule(s.resilient)
-	r.node.key = key{c.id | collectiveBit, c.rank, s.run.tag}
-	e.schedules++
-	e.advance(r)
-	return r
-}
-
-// admitSchedule returns a tag, which keeps collectives apart that run at the same time.
-func (c *Comm) admitSchedule(resilient bool) (tag int32, err error) {
-	if !resilient {
-		if c.collectives++; c.err != nil {
-			return 0, c.err
-		}
-		return int32(c.collectives % agreementBit), c.broken
-	}
-	if c.agreements++; c.e.comms[c.id] != c {
-		err = errCommClosed
-	}
-	return int32(c.agreements%agreementBit | agreementBit), err
-}
-
-// advance takes steps until one must be waited for. It may drop the lock.
-func (e *Engine) advance(r *request) {
-	run := r.run
-	steps := run.schedule.Steps
-	run.pending++
-	for ; run.next < len(steps) && r.result.Err == nil; run.next++ {
-		step := &steps[run.next]
-		if step.Action == Fence && run.pending > 1 {
-			break
-		}
-		e.take(r, step)
-	}
-	if run.pending == 1 {
-		e.combineStaged(r)
-	}
-	if run.pending--; run.pending == 0 {
-		e.schedules--
-		e.end(r, nil)
-		if run.detached && run.schedule.Release != nil {
-			run.schedule.Release()
-		}
-	}
-}
-
-func (e *Engine) take(r *request, step *Step) {
-	c, s := r.comm, r.run.schedule
-	var child *request
-	switch step.Action {
-	case Fence:
-		e.combineStaged(r)
-		return
-	case CopyStep, CombineStep:
-		e.work(r, step)
-		return
-	case SendStep:
-		if r.note == nil && c.peer(step.Peer).sendNow(r.node.key, step.A, s.run.signature, false) {
-			return
-		}
-		child = c.newSend(&Buffer{Data: step.A, Type: s.run.signature}, step.Peer, int(s.run.tag), false)
-		child.blocking = true
-	case RecvStep:
-		child = c.newRecv(&Buffer{Data: step.Dst}, step.Peer, int(s.run.tag))
-	default:
-		child = c.newRecv(&Buffer{Data: step.Dst, Elem: s.Elem}, step.Peer, int(s.run.tag))
-	}
-	child.node.key.context |= collectiveBit
-	child.parent, child.step = r, step
-	s.run.pending++
-	switch {
-	case e.phase != running:
-		e.begin(child, queued)
-		e.end(child, errCommClosed)
-	case child.role == sending:
-		e.postSend(child)
-	default:
-		e.postRecv(child)
-	}
-}
-
-// combineStaged may drop the lock. No step is running, so none can be staged meanwhile.
-func (e *Engine) combineStaged(r *request) {
-	s := r.run.schedule
-	for _, step := range s.staged {
-		a, b := step.operands(step.Dst, 0)
-		e.work(r, &Step{Action: CombineStep, Dst: step.Dst, A: a, B: b})
-	}
-	s.staged = s.staged[:0]
-}
-
-func (e *Engine) work(r *request, step *Step) {
-	s := r.run.schedule
-	if len(step.Dst) <= maxLockedWork && (step.Action == CopyStep || !s.UserOp) {
-		s.work(step)
-		return
-	}
-	e.unlock()
-	err := s.tryWork(step)
-	e.lock()
-	if err != nil {
-		e.failSchedule(r, Result{Source: ProcNull, Err: err})
-	}
-}
-
-func (s *Schedule) work(step *Step) {
-	switch {
-	case step.Action != CopyStep:
-		s.Combine(step.Dst, step.A, step.B)
-	case len(step.Dst) >= bulk.Uncached:
-		bulk.Copy(step.Dst, step.A)
-	default:
-		copy(step.Dst, step.A)
-	}
-}
-
-// tryWork turns a panic of the program's op into an error, since it may be on any goroutine.
-func (s *Schedule) tryWork(step *Step) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the op panicked: %v\n\n%s", cause, debug.Stack())
-		}
-	}()
-	s.work(step)
-	return nil
-}
-
-func (r *request) combines() bool {
-	return r.step != nil && !r.staged && (r.step.Action == RecvAfter || r.step.Action == RecvBefore)
-}
-
-func (s *Schedule) combineInto(step *Step, part []byte, offset int) {
-	a, b := step.operands(part, offset)
-	s.Combine(step.Dst[offset:][:len(part)], a, b)
-}
-
-// operands puts a part of a message and this rank's own part in the order of the ranks.
-func (step *Step) operands(part []byte, offset int) (a, b []byte) {
-	own := step.A[offset:][:len(part)]
-	if step.Action == RecvAfter {
-		return own, part
-	}
-	return part, own
-}
-
-func (e *Engine) stepEnded(child *request) {
-	r := child.parent
-	if child.role == receiving && (child.result.Err == nil || child.result.Err == ErrTruncate) { //nolint:errorlint // it is not wrapped yet
-		child.result.Err = r.run.check(child.result.Type, child.result.Size, len(child.buf.Data))
-	}
-	if child.result.Err != nil && r.run.schedule.resilient && errors.Is(child.result.Err, ErrPeerLost) {
-		clear(child.step.Dst)
-	} else if child.result.Err != nil {
-		failure := child.result
-		failure.Source, failure.Stored = int(child.rank), len(child.buf.Data)
-		e.failSchedule(r, failure)
-	} else if s := r.run.schedule; child.staged {
-		s.staged = append(s.staged, child.step)
-	}
-	e.requests.put(child)
-	if r.run.pending--; r.run.pending == 0 {
-		e.runnable.Push(r)
-	}
-}
-
 // failSchedule stops a schedule, which ends when its steps have.
-func (e *Engine) failSchedule(r *request, failure Result) {
+func (r *request) failSchedule(failure Result) {
 	if r.result.Err != nil {
 		return
 	}

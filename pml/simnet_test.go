@@ -142,7 +142,7 @@ func (ep *endpoint) Limits() btl.Limits { return ep.limits }
 func (ep *endpoint) Reserve(n int) ([]byte, error) {
 	switch w := ep.owner.w; {
 	case n > ep.limits.MaxPayload:
-		w.failf("rank %d offered a frame of %d bytes, over the limit of %d", ep.owner.id, n, ep.limits.MaxPayload)
+		w.failf("rank %d reserved a frame of %d bytes, over the limit of %d", ep.owner.id, n, ep.limits.MaxPayload)
 		return nil, btl.ErrTooLarge
 	case ep.closed:
 		return nil, btl.ErrClosed

@@ -54,9 +54,17 @@ func randomWorld(seed uint64) *world {
 		limits.Latency, limits.Bandwidth = time.Duration(5+random.IntN(3))*time.Microsecond, 1+random.Int64N(9)
 		net.lanes = append(net.lanes, limits)
 	}
-	return newWorld(random, 1+random.IntN(6), net, pml.Config{
-		Credit: pick(random, 0, 2000, 1<<20), Method: pml.Method(random.IntN(int(pml.Put) + 1)),
-	})
+	if random.IntN(3) == 0 { // as shared memory
+		limits.Latency = 300 * time.Nanosecond
+		net.lanes = []btl.Limits{limits}
+	}
+	var w *world
+	cfg := pml.Config{Credit: pick(random, 0, 2000, 1<<20), Method: pick(random, pml.Auto, pml.Method(random.IntN(int(pml.Put)+1)))}
+	if random.IntN(8) == 0 {
+		cfg.Observe, cfg.Strict = func() pml.Call { return observer{w} }, random.IntN(2) == 0
+	}
+	w = newWorld(random, 1+random.IntN(6), net, cfg)
+	return w
 }
 
 // member is a rank in its current communicator, which shrinks after each round.
@@ -83,8 +91,8 @@ func simulate(seed uint64) (*world, error) {
 	var rounds []func(*member)
 	var storms []*storm
 	for range 1 + w.IntN(4) {
-		if w.IntN(2) == 0 {
-			rounds = append(rounds, randomCollective(w))
+		if w.IntN(3) > 0 {
+			rounds = append(rounds, pick(w.Rand, randomCollective, randomScript)(w))
 			continue
 		}
 		s := &storm{w: w, maxSize: pick(w.Rand, 100, 1000, 4000), letters: map[letter]*fate{}}
@@ -172,16 +180,16 @@ func contribution(i, j, size int) []byte {
 func randomCollective(w *world) func(*member) {
 	kind, size, root := w.IntN(5), pick(w.Rand, 0, 1, 300, 5000), w.IntN(60)
 	if w.IntN(100) == 0 {
-		size = 70000 // other algorithms, and work outside the lock
+		size = pick(w.Rand, 70_000, 300_000) // other algorithms, and work outside the lock or in pieces
 	}
-	perHost, crowded, op := 1+w.IntN(6), w.IntN(2) == 0, coll.Op{Combine: addBytes, User: w.IntN(4) == 0}
+	perHost, oversubscribed, op := 1+w.IntN(6), w.IntN(2) == 0, coll.Op{Combine: addBytes, User: w.IntN(4) == 0}
 	return func(m *member) {
 		m.quiet = 0
 		n, hosts := len(m.ids), make([]int, len(m.ids))
 		for i := range hosts {
 			hosts[i] = i / perHost
 		}
-		b := new(coll.Pool).Get(coll.NewGroup(m.place, hosts, crowded, algo.Forced{}), pml.AnyType, 1)
+		b := new(coll.Pool).Get(coll.NewGroup(m.place, hosts, oversubscribed, algo.Forced{}), pml.AnyType, 1)
 		var got, want, src []byte
 		switch kind {
 		case 0:
@@ -205,7 +213,7 @@ func randomCollective(w *world) func(*member) {
 				b.Alltoall(got, src, size)
 			}
 		}
-		switch err := m.comm.Run(context.Background(), &b.Schedule); {
+		switch err := m.runOrStart(&b.Schedule); {
 		case err == nil && !bytes.Equal(want, got):
 			w.failf("rank %d: collective %d gave a wrong result", m.id, kind)
 		case err != nil && (!errors.Is(err, pml.ErrPeerLost) || !slices.ContainsFunc(m.ids, func(id int) bool { return w.ranks[id].dead })):
@@ -214,6 +222,21 @@ func randomCollective(w *world) func(*member) {
 		clear(got)
 		m.returned = append(m.returned, got)
 	}
+}
+
+func (m *member) runOrStart(s *pml.Schedule) error {
+	if m.w.strict {
+		s.Claim = &pml.Claim{Terms: "the same"}
+	}
+	if m.w.IntN(3) > 0 {
+		return m.comm.Run(context.Background(), s)
+	}
+	handle := m.comm.Start(s)
+	if m.w.IntN(2) == 0 {
+		return m.waitAll(handle)
+	}
+	_, _, err := m.engine.WaitAny(context.Background(), []pml.Handle{handle}) // which does none of its computing
+	return err
 }
 
 // scale runs a Barrier and an Allreduce on n ranks, each on a host of its own.

@@ -26,6 +26,7 @@ type world struct {
 	frames  int
 	trail   uint64 // a hash of when each frame was sent
 	failure error
+	strict  bool
 
 	// mishap may kill a rank or cut a link, between any two polls.
 	mishap func()
@@ -50,8 +51,8 @@ type rank struct {
 type killed struct{}
 
 func newWorld(random *rand.Rand, n int, net network, cfg pml.Config) *world {
-	w := &world{Rand: random, network: net, mishap: func() {}}
-	cfg.Spin, cfg.Now = time.Hour, func() time.Duration { return time.Duration(w.now / 1024) }
+	w := &world{Rand: random, network: net, strict: cfg.Strict, mishap: func() {}}
+	cfg.Spin, cfg.Now = time.Hour, func() time.Duration { return time.Duration(w.now / 16) }
 	for id := range n {
 		r := &rank{w: w, id: id}
 		r.module = module{r: r, links: map[int][]*endpoint{}, regions: map[uint64][]byte{}}
@@ -60,6 +61,7 @@ func newWorld(random *rand.Rand, n int, net network, cfg pml.Config) *world {
 			r.post(w.later(), func() { r.engine.ConnectLocked(peer, []pml.Route{{Module: &r.module}}) })
 		}
 		r.engine = pml.NewUnattended(cfg)
+		r.engine.ComputeBy(func(compute func()) { r.post(w.later(), compute) })
 		r.engine.AddModule(&r.module)
 		w.ranks, w.names = append(w.ranks, r), append(w.names, cfg.Self)
 	}
@@ -90,7 +92,7 @@ func (w *world) run(program func(*rank), maxSteps int) error {
 		if !r.dead {
 			r.resume()
 		}
-		if r.asleep = r.dead || r.quiet > 2 && len(r.inbox) == 0; r.asleep {
+		if r.asleep = r.dead || r.quiet > 2 && len(r.inbox) == 0 && !r.engine.NeedsPolls(); r.asleep {
 			w.awake[i] = w.awake[len(w.awake)-1]
 			w.awake = w.awake[:len(w.awake)-1]
 		}

@@ -20,10 +20,10 @@ type Pulse struct {
 
 // Pulse does not count as a call of the program.
 func (e *Engine) Pulse() Pulse {
-	e.lock()
-	defer e.mu.Unlock()
-	pulse := Pulse{Motion: e.posted.count, Watched: e.watchers > 0, Transferring: e.moving > 0}
-	for _, p := range e.peers {
+	e.progress.lock()
+	defer e.progress.unlock()
+	pulse := Pulse{Motion: e.matcher.posts, Watched: e.progress.watchers > 0, Transferring: e.requests.moving > 0}
+	for _, p := range e.peers.all {
 		pulse.Motion += p.sendSeq + p.recvSeq
 		pulse.Joined = pulse.Joined || p.name.Job != e.cfg.Self.Job && p.err == nil
 	}
@@ -52,11 +52,11 @@ type parking struct {
 	stack [20]uintptr
 }
 
-// unlockAndRecord releases the engine's lock.
-func (p *parking) unlockAndRecord(e *Engine) {
+// record releases the engine's lock.
+func (p *parking) record(engine *progress) {
 	p.mu.Lock()
-	e.mu.Unlock()
-	p.depth = runtime.Callers(4, p.stack[:]) // from the caller of await
+	engine.unlock()
+	p.depth = runtime.Callers(4, p.stack[:]) // from the caller of wait
 	p.mu.Unlock()
 }
 
@@ -71,8 +71,8 @@ func (w *waiter) stack() []uintptr {
 
 // Snapshot returns what the program is waiting for, and how many messages are unmatched.
 func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
-	e.lock()
-	defer e.mu.Unlock()
+	e.progress.lock()
+	defer e.progress.unlock()
 	byWaiter, byChannel := map[*waiter]*Wait{}, map[*request]*Wait{}
 	waitOf := func(w *waiter) *Wait {
 		if byWaiter[w] == nil {
@@ -86,7 +86,7 @@ func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
 		if r.role == scheduling {
 			return // its steps say more
 		}
-		held, op := r, e.describe(r)
+		held, op := r, r.describe()
 		if r.parent != nil {
 			held = r.parent
 		}
@@ -94,8 +94,8 @@ func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
 		for _, w := range held.waiters {
 			own = append(own, waitOf(w))
 		}
-		if own == nil && e.closer != nil {
-			own = append(own, waitOf(e.closer))
+		if own == nil && e.progress.closer != nil {
+			own = append(own, waitOf(e.progress.closer))
 		}
 		if own == nil && held.watch != nil && held.watch.done != nil {
 			if byChannel[held] == nil {
@@ -111,13 +111,13 @@ func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
 			wanted = append(wanted, wantedReceive{r, own[0]})
 		}
 	})
-	for _, p := range e.peers {
-		if e.closer != nil && e.phase == leaving && p.best != nil && p.err == nil {
-			w := waitOf(e.closer)
+	for _, p := range e.peers.all {
+		if e.progress.closer != nil && e.phase == leaving && p.best != nil && p.err == nil {
+			w := waitOf(e.progress.closer)
 			w.For = append(w.For, Operation{Kind: Closing, Peer: p.name})
 		}
 	}
-	return waits, e.findNearMisses(wanted)
+	return waits, e.matcher.findNearMisses(wanted)
 }
 
 // These bound the search for near misses, among what may be millions of messages.
@@ -131,19 +131,19 @@ type wantedReceive struct {
 	wait *Wait
 }
 
-func (e *Engine) findNearMisses(wanted []wantedReceive) (unmatched int) {
+func (t *matcher) findNearMisses(wanted []wantedReceive) (unmatched int) {
 	found := map[key]bool{}
-	e.unexpected.each(func(m *message) {
-		if m.key.context&collectiveBit != 0 {
+	t.eachMessage(func(m *message) {
+		if m.node.key.context&collectiveBit != 0 {
 			return
 		}
-		if unmatched++; len(found) == maxNearMisses || found[m.key] {
+		if unmatched++; len(found) == maxNearMisses || found[m.node.key] {
 			return
 		}
 		if i := slices.IndexFunc(wanted, func(r wantedReceive) bool { return r.nearlyTakes(m) }); i >= 0 {
-			found[m.key] = true
-			message := Operation{Kind: Sending, Peer: m.from.name, Comm: m.key.context, Tag: int(m.key.tag), Size: m.size}
-			wanted[i].wait.Near = append(wanted[i].wait.Near, NearMiss{message, e.describe(wanted[i].request)})
+			found[m.node.key] = true
+			message := Operation{Kind: Sending, Peer: m.from.name, Comm: m.node.key.context, Tag: int(m.node.key.tag), Size: m.size}
+			wanted[i].wait.Near = append(wanted[i].wait.Near, NearMiss{message, wanted[i].describe()})
 		}
 	})
 	return unmatched
@@ -151,7 +151,7 @@ func (e *Engine) findNearMisses(wanted []wantedReceive) (unmatched int) {
 
 func (r *request) nearlyTakes(m *message) bool {
 	k, misses := r.node.key, 0
-	for _, fits := range [...]bool{k.context == m.key.context, r.peer == nil || r.peer == m.from, k.tag == AnyTag || k.tag == m.key.tag} {
+	for _, fits := range [...]bool{k.context == m.node.key.context, r.peer == nil || r.peer == m.from, k.tag == AnyTag || k.tag == m.node.key.tag} {
 		if !fits {
 			misses++
 		}

@@ -1,11 +1,19 @@
 package pml
 
+import "github.com/rankwire/rankwire/internal/mem/fifo"
+
 // watch is how a request tells of its end when no goroutine waits for it.
 type watch struct {
 	done     chan struct{}
 	callback func(Status, error)
 	outcomes []*error
-	counted  bool // in Engine.watchers
+	counted  bool // in progress.watchers
+}
+
+// callbacks are those that are due. One goroutine runs them, while there are any.
+type callbacks struct {
+	due     fifo.Ring[callback]
+	calling bool
 }
 
 type callback struct {
@@ -21,18 +29,18 @@ func (r *request) watching() *watch {
 	return r.watch
 }
 
-func (e *Engine) watchOver(r *request) {
+func (r *request) countAsWatcher() {
 	if w := r.watching(); !w.counted {
 		w.counted = true
-		e.watchers++
+		r.e.progress.countWatchers(+1)
 	}
 }
 
 // Done returns a channel that is closed once Wait would not block.
 func (e *Engine) Done(h Handle) <-chan struct{} {
-	e.lock()
-	defer e.unlock()
-	r := e.held(h)
+	e.progress.lock()
+	defer e.progress.leave()
+	r := e.requests.held(h)
 	if r == nil || !r.state.active() {
 		if r != nil && r.note != nil {
 			r.watching() // the program now knows that its buffer is free
@@ -41,8 +49,7 @@ func (e *Engine) Done(h Handle) <-chan struct{} {
 		close(done)
 		return done
 	}
-	e.watchOver(r)
-	if r.watch.done == nil {
+	if r.countAsWatcher(); r.watch.done == nil {
 		r.watch.done = make(chan struct{})
 	}
 	return r.watch.done
@@ -51,63 +58,54 @@ func (e *Engine) Done(h Handle) <-chan struct{} {
 // OnComplete has f called whenever the request ends, or soon if it has ended. Callbacks
 // run one at a time, in order, on a goroutine of their own and without the lock.
 func (e *Engine) OnComplete(h Handle, f func(Status, error)) {
-	e.lock()
-	defer e.unlock()
-	r := e.held(h)
+	e.progress.lock()
+	defer e.progress.leave()
+	r := e.requests.held(h)
 	if r == nil {
-		e.callBack(callback{f, Status{}, errStale})
+		e.requests.callBack(f, Status{}, errStale)
 		return
 	}
-	r.watching().callback = f
-	if r.state == ended {
+	if r.watching().callback = f; r.state == ended {
 		if r.note != nil && r.carriedMessage() {
-			e.observeDelivery(r)
+			r.observeDelivery()
 		}
-		e.callBack(r.callbackTo(f))
+		e.requests.callBack(f, r.status(), r.failure())
 	} else if r.state.active() {
-		e.watchOver(r)
+		r.countAsWatcher()
 	}
 }
 
-func (e *Engine) notify(r *request) {
+func (t *requests) notify(r *request) {
 	w := r.watch
 	if w.counted {
-		e.watchers--
+		t.e.progress.countWatchers(-1)
 	}
 	if w.done != nil {
 		close(w.done)
-		e.roused = true
 	}
 	for _, outcome := range w.outcomes {
 		*outcome = r.result.Err
 	}
 	if w.callback != nil {
-		e.callBack(r.callbackTo(w.callback))
+		t.callBack(w.callback, r.status(), r.failure())
 	}
 	*w = watch{callback: w.callback}
 }
 
-func (r *request) callbackTo(f func(Status, error)) callback {
-	status, err := r.outcome()
-	return callback{f, status, err}
-}
-
-func (e *Engine) callBack(c callback) {
-	e.callbacks.Push(c)
-	if !e.callingBack {
-		e.callingBack, e.roused = true, true
-		go e.runCallbacks()
+func (t *requests) callBack(f func(Status, error), status Status, err error) {
+	if t.due.Push(callback{f, status, err}); !t.calling {
+		t.calling = true
+		go t.runCallbacks()
 	}
 }
 
-func (e *Engine) runCallbacks() {
-	e.lock()
-	for e.callbacks.Len() > 0 {
-		c := e.callbacks.Pop()
-		e.mu.Unlock()
+func (t *requests) runCallbacks() {
+	p := &t.e.progress
+	for p.lock(); t.due.Len() > 0; p.lock() {
+		c := t.due.Pop()
+		p.unlock()
 		c.f(c.status, c.err)
-		e.lock()
 	}
-	e.callingBack = false
-	e.mu.Unlock()
+	t.calling = false
+	p.unlock()
 }

@@ -9,12 +9,12 @@ import "slices"
 
 // Lost returns why nothing more will come from a rank, or from some rank that has died, or else nil.
 func (c *Comm) Lost(rank int) error {
-	c.e.lock()
-	defer c.e.unlock()
+	c.e.progress.lock()
+	defer c.e.progress.leave()
 	if uint(rank) < uint(len(c.members)) {
 		return c.peer(rank).err
 	}
-	for _, p := range c.e.dead {
+	for _, p := range c.e.peers.dead {
 		if slices.Contains(c.members, p.name) {
 			return p.err
 		}
@@ -23,40 +23,40 @@ func (c *Comm) Lost(rank int) error {
 }
 
 // failWildcards runs when p has died, or has left in good order.
-func (e *Engine) failWildcards(p *peer, died bool) {
-	if len(e.dead) == 0 {
+func (p *peer) failWildcards(died bool) {
+	if len(p.e.peers.dead) == 0 {
 		return
 	}
-	e.requests.eachActive(func(r *request) {
+	p.e.requests.eachActive(func(r *request) {
 		if r.state != posted || r.peer != nil || !slices.Contains(r.comm.members, p.name) {
 			return
 		}
 		if died {
-			e.abort(r, r.comm.mourn(r, p))
+			r.abort(r.comm.reportDeath(r, p))
 		} else if last := r.comm.lastToDie(); last != nil {
-			e.abort(r, r.comm.mourn(r, last))
+			r.abort(r.comm.reportDeath(r, last))
 		}
 	})
 }
 
-// reportDeath ends a wildcard receive that is about to be posted, if there is reason to.
-func (c *Comm) reportDeath(r *request) bool {
-	i := slices.IndexFunc(c.e.dead, func(p *peer) bool { return !c.mourned[p] && slices.Contains(c.members, p.name) })
+// failWildcard ends a wildcard receive that is about to be posted, if there is reason to.
+func (c *Comm) failWildcard(r *request) bool {
+	i := slices.IndexFunc(c.e.peers.dead, func(p *peer) bool { return !c.reported[p] && slices.Contains(c.members, p.name) })
 	p := c.lastToDie()
 	if i >= 0 {
-		p = c.e.dead[i]
+		p = c.e.peers.dead[i]
 	}
 	if p != nil {
-		c.e.end(r, c.mourn(r, p))
+		r.end(c.reportDeath(r, p))
 	}
 	return p != nil
 }
 
-func (c *Comm) mourn(r *request, p *peer) error {
-	if c.mourned == nil {
-		c.mourned = map[*peer]bool{}
+func (c *Comm) reportDeath(r *request, p *peer) error {
+	if c.reported == nil {
+		c.reported = map[*peer]bool{}
 	}
-	c.mourned[p] = true
+	c.reported[p] = true
 	r.result.Source = slices.Index(c.members, p.name)
 	return p.err
 }
@@ -64,7 +64,7 @@ func (c *Comm) mourn(r *request, p *peer) error {
 // lastToDie returns a dead member if no other rank is left to send anything, and otherwise nil.
 func (c *Comm) lastToDie() *peer {
 	var last *peer
-	for _, p := range c.e.dead {
+	for _, p := range c.e.peers.dead {
 		if slices.Contains(c.members, p.name) {
 			last = p
 		}

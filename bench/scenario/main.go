@@ -17,7 +17,8 @@ import (
 
 func main() {
 	scenarios := map[string]func(*mpi.Comm) error{
-		"idle": idle, "flood": flood, "reverse": reverse, "overlap": overlap, "goroutines": goroutines, "peers": peers,
+		"idle": idle, "flood": flood, "reverse": reverse, "overlap": overlap, "peers": peers,
+		"goroutines": goroutines, "conversations": conversations, "parked": parked,
 	}
 	mpi.Main(func(world *mpi.Comm) error {
 		if len(os.Args) != 2 || scenarios[os.Args[1]] == nil || world.Size() < 2 {

@@ -4,7 +4,6 @@ package main
 
 import (
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/rankwire/rankwire/mpi"
@@ -66,38 +65,6 @@ func overlap(world *mpi.Comm) error {
 	return nil
 }
 
-// goroutines is the rate of 8-byte messages, from one goroutine and from eight, to as many.
-func goroutines(world *mpi.Comm) error {
-	const messages = 400_000
-	for _, n := range []int{1, 8} {
-		took, err := median(world, func() error {
-			errs := make([]error, n)
-			var all sync.WaitGroup
-			for tag := 0; tag < n && world.Rank() < 2; tag++ {
-				all.Go(func() {
-					buf := make([]int64, 1)
-					var err error
-					for i := 0; i < messages/n && err == nil; i++ {
-						if world.Rank() == 0 {
-							_, err = mpi.Recv(world, buf, 1, tag)
-						} else {
-							err = mpi.Send(world, buf, 0, tag)
-						}
-					}
-					errs[tag] = err
-				})
-			}
-			all.Wait()
-			return errors.Join(errs...)
-		})
-		if err != nil {
-			return err
-		}
-		report(world, "8 B messages between %d goroutines on each side: %.1f million a second", n, messages/took.Seconds()/1e6)
-	}
-	return nil
-}
-
 // peers is the latency between ranks 0 and 1, before and after all other ranks have
 // connected to both. Those sleep meanwhile.
 func peers(world *mpi.Comm) error {
@@ -113,7 +80,7 @@ func peers(world *mpi.Comm) error {
 	const trips = 20_000
 	for phase := range latency {
 		if pair != nil {
-			if latency[phase], err = median(pair, func() error { return pingPong(pair, trips) }); err != nil {
+			if latency[phase], err = median(pair, func() error { return pingPong(pair, trips, 0) }); err != nil {
 				return err
 			}
 		}
@@ -126,14 +93,14 @@ func peers(world *mpi.Comm) error {
 	return nil
 }
 
-func pingPong(c *mpi.Comm, trips int) error {
+func pingPong(c *mpi.Comm, trips, tag int) error {
 	buf := make([]int64, 1)
 	for i := range 2 * trips {
 		var err error
 		if i%2 == c.Rank() {
-			err = mpi.Send(c, buf, 1-c.Rank(), 0)
+			err = mpi.Send(c, buf, 1-c.Rank(), tag)
 		} else {
-			_, err = mpi.Recv(c, buf, 1-c.Rank(), 0)
+			_, err = mpi.Recv(c, buf, 1-c.Rank(), tag)
 		}
 		if err != nil {
 			return err
@@ -142,7 +109,7 @@ func pingPong(c *mpi.Comm, trips int) error {
 	return nil
 }
 
-// greetAll has ranks 0 and 1 each trade a message with every other rank.
+// greetAll has ranks 0 and 1 each exchange a message with every other rank.
 func greetAll(world *mpi.Comm) error {
 	var errs []error
 	for peer := range world.Size() {

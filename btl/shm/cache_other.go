@@ -2,11 +2,6 @@
 
 package shm
 
-import "sync/atomic"
-
-// publish is atomic, and so a fence by itself.
-func publish(word *atomic.Uint64, value uint64) { word.Store(value) }
-
-func fence(*atomic.Uint32) {}
+const storesStayInOrder = false
 
 func prefetchWrite([]byte) {}

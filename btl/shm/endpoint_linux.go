@@ -8,9 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// One poll takes at most so many frames, or a quarter, of one ring, so that other peers get their turn.
-const framesPerPoll = 64
-
 // endpoint is a mapped peer. Once it is posted, only the engine's calls change it.
 type endpoint struct {
 	in      reader
@@ -20,7 +17,6 @@ type endpoint struct {
 	closed  bool
 	active  bool // a frame came since the last sweep
 	blocked bool
-	batch   int // how many frames the next poll may take
 	wanted  int // the size that was refused
 
 	peerMailbox  *mailbox
@@ -40,13 +36,6 @@ type endpoint struct {
 }
 
 func (ep *endpoint) Limits() btl.Limits { return ep.limits }
-
-func (ep *endpoint) Reserve(n int) ([]byte, error) {
-	if ep.closed || uint(n) > uint(ep.limits.MaxPayload) || !ep.out.fits(n) {
-		return nil, ep.refuse(n)
-	}
-	return ep.out.payload(n), nil
-}
 
 func (ep *endpoint) refuse(n int) error {
 	switch {
@@ -72,23 +61,6 @@ func (ep *endpoint) starve() bool {
 	return !ep.out.fits(ep.wanted)
 }
 
-// Commit leaves out the fence for a Batch, and looks again in the next Poll or Arm.
-func (ep *endpoint) Commit(flags btl.Flags) {
-	ep.out.commit()
-	if m := ep.m; m.written != ep {
-		m.settle()
-		m.written = ep
-	}
-	if ep.m.unfenced = flags == btl.Batch && !ep.m.armed; !ep.m.unfenced {
-		// The fence waits for our line. The peer may have written too, and its line can come meanwhile.
-		ep.in.peek()
-		fence(&ep.m.private)
-	}
-	if ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 {
-		ep.announce(flags)
-	}
-}
-
 // announce tells a peer that is not polling this ring of a frame.
 func (ep *endpoint) announce(flags btl.Flags) {
 	if ep.out.cold.Load() != 0 {
@@ -107,34 +79,6 @@ func (ep *endpoint) wakePeer() {
 	}
 }
 
-// deliver hands up the next frame, and as many more as ep.batch allows.
-func (ep *endpoint) deliver() {
-	ep.active = true
-	if ep.in.peek() <= ep.in.cellMask+1-stampSize {
-		ep.out.expectReply()
-	}
-	for in := &ep.in; !ep.closed; {
-		n := in.peek()
-		if n > uint64(ep.limits.MaxPayload) {
-			if n < noFrame {
-				ep.fail(fmt.Errorf("shm: the ring is damaged: it holds a frame of %d bytes", n))
-			}
-			break
-		}
-		enough := ep.handler.Frame(in.take(int(n)))
-		if in.pos >= in.returnAt {
-			if in.giveBack() {
-				ep.wakePeer()
-			}
-			break
-		}
-		if ep.batch--; enough || ep.batch <= 0 {
-			break
-		}
-	}
-	ep.batch = framesPerPoll
-}
-
 // cool reports whether an idle ring could be taken off the hot list.
 func (ep *endpoint) cool() bool {
 	if ep.active {
@@ -150,6 +94,10 @@ func (ep *endpoint) cool() bool {
 }
 
 func (ep *endpoint) Close() { ep.fail(btl.ErrClosed) }
+
+func (ep *endpoint) damaged(frame uint64) {
+	ep.fail(fmt.Errorf("shm: the ring is damaged: it holds a frame of %d bytes", frame))
+}
 
 func (ep *endpoint) fail(err error) {
 	ep.closed = true

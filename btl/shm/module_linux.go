@@ -47,7 +47,6 @@ type module struct {
 
 	written  *endpoint // by the last Commit, until its lines are warm
 	unfenced bool      // that was a Batch
-	private  atomic.Uint32
 
 	kept      atomic.Pointer[[]lasting] // replaced under mu
 	hasEvents atomic.Bool
@@ -126,8 +125,8 @@ func (m *module) Name() string { return "shm" }
 
 func (m *module) Address() []byte { return encode(m.address) }
 
-// Poll looks at the rings last, so that nothing stands between a frame and its answer.
-func (m *module) Poll(sink btl.Sink) (worked bool) {
+// attend does what is not frames, and reports whether there was any.
+func (m *module) attend(sink btl.Sink) (worked bool) {
 	if m.hasEvents.Load() {
 		m.report(sink)
 		worked = true
@@ -142,32 +141,10 @@ func (m *module) Poll(sink btl.Sink) (worked bool) {
 		m.copies.step()
 		worked = true
 	}
-	if m.polls++; m.polls%sweepEvery == 0 && len(m.hot) > keepHot {
+	if m.polls%sweepEvery == 0 && len(m.hot) > keepHot {
 		m.hot = slices.DeleteFunc(m.hot, (*endpoint).cool)
 	}
-	for i := 0; i < len(m.hot); i++ {
-		if ep := m.hot[i]; ep.in.empty() || ep.closed {
-			ep.batch = 1 // a frame that is waited for is likely alone, and looking past it would be a cache miss
-		} else {
-			ep.deliver()
-			worked = true
-		}
-	}
-	if m.unfenced {
-		m.settle()
-	} else if !worked && m.written != nil && !m.written.out.warmUp() {
-		m.written = nil
-	}
 	return worked
-}
-
-// settle makes sure that the peer learns of a Batch, even if it fell asleep just then.
-func (m *module) settle() {
-	if m.unfenced {
-		m.unfenced = false
-		fence(&m.private)
-		m.written.announce(0)
-	}
 }
 
 // post queues an event. The caller holds m.mu.
@@ -197,7 +174,7 @@ func (m *module) report(sink btl.Sink) {
 			ep.handler = sink.Connected(e.peer, ep)
 		default:
 			for !ep.closed && !ep.in.empty() {
-				ep.deliver()
+				ep.deliver(ep.in.peek())
 			}
 			m.retire(ep)
 			ep.handler.Lost(e.err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -58,5 +59,17 @@ func Attach(ref Ref) ([]byte, error) {
 	return unix.Mmap(int(file.Fd()), 0, int(ref.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }
 
-// Detach undoes Attach.
+// Alias maps a segment of this process a second time.
+func Alias(s Segment) ([]byte, error) {
+	return unix.Mmap(s.FD, 0, len(s.Data), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+}
+
+// Blank lets go of the segment behind an Attach or an Alias, and leaves private zeros at its addresses.
+func Blank(memory []byte) error {
+	const flags = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
+	_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&memory[0]), uintptr(len(memory)), unix.PROT_READ|unix.PROT_WRITE, flags)
+	return err
+}
+
+// Detach undoes Attach or Alias.
 func Detach(memory []byte) error { return unix.Munmap(memory) }

@@ -19,5 +19,11 @@ func Leave(Segment) error { return nil }
 // Attach needs Linux.
 func Attach(Ref) ([]byte, error) { return nil, errors.ErrUnsupported }
 
-// Detach undoes Attach.
+// Alias returns the same memory.
+func Alias(s Segment) ([]byte, error) { return s.Data, nil }
+
+// Blank leaves the memory as it is.
+func Blank([]byte) error { return nil }
+
+// Detach undoes Attach or Alias.
 func Detach([]byte) error { return nil }

@@ -53,10 +53,10 @@ func (b *Builder) alltoall(a algo.Algorithm, dst, src *blocks) {
 			}
 			b.send(t.after(d), out)
 		}
+		b.copy(dst.at(t.me), src.at(t.me)) // while the messages travel
 		for d := 1; d < t.n; d++ {
 			b.recv(t.after(-d), dst.at(t.after(-d)))
 		}
-		b.copy(dst.at(t.me), src.at(t.me))
 	}
 }
 

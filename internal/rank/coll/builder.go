@@ -8,16 +8,6 @@ import (
 	"github.com/rankwire/rankwire/pml"
 )
 
-// Op is a reduction.
-type Op struct {
-	// Combine computes dst = a op b, where dst may be a or b.
-	Combine func(dst, a, b []byte)
-	// User marks the program's own code, which may not commute.
-	User bool
-	// ID tells ops apart, so that ranks which disagree find out.
-	ID uint8
-}
-
 // Builder makes one schedule, by one call of a collective's method. In those, dst
 // and src are either apart or in place, as each says.
 type Builder struct {

@@ -99,7 +99,7 @@ func either(first bool, a, b algo.Algorithm) algo.Algorithm {
 // run adds the steps of c, by the algorithm that size calls for.
 //
 // Ranks that disagree about the size could pick algorithms in which each waits for a
-// rank that never writes to it. So beside its own first round, a rank trades empty
+// rank that never writes to it. So beside its own first round, a rank exchanges empty
 // messages in the pattern of the smallest size. Some message then reaches a rank
 // with another stamp. Two ranks, or all talking at once, meet anyway.
 func (b *Builder) run(c algo.Collective, dst, src []byte, size, root int) {

@@ -13,9 +13,8 @@ import (
 
 // Group is one rank's view of a communicator. It never changes.
 type Group struct {
-	all        team
-	forced     algo.Forced
-	tradeLimit int // see Trades
+	all    team
+	forced algo.Forced
 
 	// The rest is set only if there are two levels.
 	local   team  // the ranks of this host
@@ -61,9 +60,6 @@ func (t *team) after(d int) int {
 func NewGroup(rank int, hosts []int, oversubscribed bool, forced algo.Forced) *Group {
 	oversubscribed = forced.Oversubscribed.Or(oversubscribed)
 	g := &Group{all: team{n: len(hosts), me: rank}, forced: forced}
-	if len(hosts) == 2 && forced.Algorithm == (algo.Forced{}).Algorithm && forced.Direct != algo.Off {
-		g.tradeLimit = smallMessage
-	}
 	if !slices.ContainsFunc(hosts, func(h int) bool { return h != hosts[0] }) {
 		g.all.oneHost, g.all.oversubscribed = true, oversubscribed
 		return g

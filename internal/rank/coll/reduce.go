@@ -116,9 +116,9 @@ func (b *Builder) onCube(a algo.Algorithm, acc, src []byte, root int) {
 	}
 }
 
-// double trades whole partial results along each edge of the cube.
+// double exchanges whole partial results along each edge of the cube.
 func (b *Builder) double(c *cube, dst, src []byte) {
-	// A large buffer is sooner read by RDMA, in one step, than asked for in fragments.
+	// A large buffer is sooner read by RDMA, in one step, than sent in fragments.
 	if !b.direct(len(src), b.team.oneHost && !b.team.oversubscribed && len(src) <= largeShare) {
 		for d := 1; d < c.n; d *= 2 {
 			b.send(c.member(c.me^d), src)

@@ -103,7 +103,7 @@ func TestEveryInstructionSetGivesThePortableBits(t *testing.T) {
 			for _, element := range basicTypes() {
 				a, b := operands(element)
 				size := int(element.Size())
-				for op := range numOps {
+				for op := range Ops {
 					kernel, err := tb.find(op, element)
 					if err != nil {
 						continue

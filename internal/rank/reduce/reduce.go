@@ -31,11 +31,14 @@ const (
 	BitXor
 	MinLoc
 	MaxLoc
-	numOps
+	Ops // how many there are
 )
 
+// Kinds follows the last kind of number.
+const Kinds = reflect.Complex128 + 1
+
 func (op Op) String() string {
-	if op >= numOps {
+	if op >= Ops {
 		return fmt.Sprintf("Op(%d)", uint8(op))
 	}
 	return [...]string{
@@ -67,7 +70,7 @@ type Func = func(dst, a, b []byte)
 
 // table holds a kernel for each op and kind of element that fit. For MinLoc and
 // MaxLoc, the kind is that of the value.
-type table [numOps][reflect.Complex128 + 1]Func
+type table [Ops][Kinds]Func
 
 // fastest is this CPU's table. It never changes.
 var fastest = supported()[0].table()
@@ -78,20 +81,24 @@ type instructionSet struct {
 	table func() *table
 }
 
+// Kernel returns that of op for a kind of number, or nil.
+func Kernel(op Op, kind reflect.Kind) Func { return fastest[op][kind] }
+
 // For returns the kernel of op for elements of type t.
 func For(op Op, t reflect.Type) (Func, error) { return fastest.find(op, t) }
 
 func (tb *table) find(op Op, t reflect.Type) (Func, error) {
-	if op >= numOps {
+	if op >= Ops {
 		return nil, fmt.Errorf("%v is not a reduction", op)
 	}
-	if kind := elementKind(op, t); kind <= reflect.Complex128 && tb[op][kind] != nil {
+	if kind := KindOf(op, t); kind <= reflect.Complex128 && tb[op][kind] != nil {
 		return tb[op][kind], nil
 	}
 	return nil, fmt.Errorf("%v does not apply to %v: it needs %s", op, t, op.domain())
 }
 
-func elementKind(op Op, t reflect.Type) reflect.Kind {
+// KindOf returns the kind that picks op's kernel for elements of type t.
+func KindOf(op Op, t reflect.Type) reflect.Kind {
 	switch {
 	case t == nil:
 		return reflect.Invalid

@@ -3,6 +3,8 @@ package shm
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/rankwire/rankwire/btl"
 )
 
 // A ring carries frames from one writer to one reader.
@@ -118,7 +120,13 @@ func (w *writer) commit() {
 	if next < w.littered && length(w.stampAt(next).Load(), next) < noFrame {
 		w.stampAt(next).Store(0)
 	}
-	publish(w.stampAt(pos), mark(pos)|uint64(w.length))
+	if stamp := mark(pos) | uint64(w.length); storesStayInOrder {
+		// An atomic store would ask for the line a second time, since the polling reader
+		// takes it away as soon as the payload has landed.
+		*(*uint64)(unsafe.Pointer(w.stampAt(pos))) = stamp
+	} else {
+		w.stampAt(pos).Store(stamp)
+	}
 	if w.pos = next; next-pos-1 > w.cellMask {
 		w.littered = next + w.size()
 	}
@@ -172,4 +180,92 @@ func (r *reader) giveBack() bool {
 	r.returnAt = r.pos + r.size()/4
 	r.returned.Store(r.pos)
 	return r.starved.Load() != 0 && r.starved.Swap(0) != 0
+}
+
+func (ep *endpoint) Reserve(n int) ([]byte, error) {
+	if ep.closed || uint(n) > uint(ep.limits.MaxPayload) || !ep.out.fits(n) {
+		return nil, ep.refuse(n)
+	}
+	return ep.out.payload(n), nil
+}
+
+// Commit leaves out the fence for a Batch, and looks again in the next Poll or Arm.
+func (ep *endpoint) Commit(flags btl.Flags) {
+	ep.out.commit()
+	if m := ep.m; m.written != ep {
+		m.settle()
+		m.written = ep
+	}
+	if ep.m.unfenced = flags == btl.Batch && !ep.m.armed; !ep.m.unfenced {
+		// The fence waits for our line. The peer may have written too, and its line can come meanwhile.
+		ep.in.peek()
+		fence()
+	}
+	if ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 {
+		ep.announce(flags)
+	}
+}
+
+// fence keeps later loads from passing a commit. An atomic store is one by itself.
+func fence() {
+	if storesStayInOrder {
+		new(atomic.Uint32).Add(1)
+	}
+}
+
+// settle makes sure that the peer learns of a Batch, even if it fell asleep just then.
+func (m *module) settle() {
+	if m.unfenced {
+		m.unfenced = false
+		fence()
+		if ep := m.written; ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 {
+			ep.announce(0)
+		}
+	}
+}
+
+// Poll looks at the rings last, so that nothing stands between a frame and its answer.
+func (m *module) Poll(sink btl.Sink) (worked bool) {
+	if m.polls++; m.hasEvents.Load() || m.mailbox.news.Load() != 0 || len(m.blocked)|len(m.copies.jobs) != 0 || m.polls%sweepEvery == 0 {
+		worked = m.attend(sink)
+	}
+	for i := 0; i < len(m.hot); i++ {
+		if ep := m.hot[i]; !ep.in.empty() && !ep.closed {
+			ep.deliver(ep.in.peek())
+			worked = true
+		}
+	}
+	switch {
+	case m.unfenced:
+		m.settle()
+	case !worked && m.written != nil && !m.written.out.warmUp():
+		m.written = nil
+	}
+	return worked
+}
+
+// One poll takes at most so many frames, or a quarter, of one ring, so that other peers get their turn.
+const framesPerPoll = 64
+
+// deliver hands up the next frame, which has n bytes, and those that follow until the engine has enough.
+func (ep *endpoint) deliver(n uint64) {
+	if ep.active = true; n <= ep.in.cellMask+1-stampSize {
+		ep.out.expectReply()
+	}
+	for frames := 1; n <= uint64(ep.limits.MaxPayload); frames++ {
+		enough := ep.handler.Frame(ep.in.take(int(n)))
+		if ep.in.pos >= ep.in.returnAt {
+			if ep.in.giveBack() {
+				ep.wakePeer()
+			}
+			return
+		}
+		if enough || frames == framesPerPoll || ep.closed {
+			return
+		}
+		n = ep.in.peek()
+	}
+	if n < noFrame {
+		ep.damaged(n)
+	}
 }

@@ -1,4 +1,4 @@
-package exposed
+package rma
 
 // The lock word has the number of readers in its low half, and above that 1 + the
 // rank of the writer.
@@ -9,42 +9,42 @@ const (
 	wanted = 1 << 63
 )
 
-// What TryLock returns, other than the rank of the writer.
+// What tryLock returns, other than the rank of the writer.
 const (
-	Acquired = -1
-	Shared   = -2 // readers have the lock
-	Reserved = -3 // it is free, but kept for a writer
+	acquired = -1
+	shared   = -2 // readers have the lock
+	reserved = -3 // it is free, but kept for a writer
 )
 
-// Mode is how a lock is asked for.
-type Mode uint8
+// LockMode is how a lock is taken.
+type LockMode uint8
 
-// The modes. Intrude is Read by a reader that has waited long enough for a reserved lock's writer.
+// The modes. barge is Read by a reader that has waited long enough for a reserved lock's writer.
 const (
-	Read Mode = iota
+	Read LockMode = iota
 	Write
-	Intrude
+	barge
 )
 
-// TryLock takes the lock for a rank, or says who is in the way.
-func (p Part) TryLock(rank int, mode Mode) int {
+// tryLock takes the lock for a rank, or says who is in the way.
+func (p part) tryLock(rank int, mode LockMode) int {
 	lock := &p.header().lock
 	for {
 		word := lock.Load()
-		next, result := word+1, Acquired
+		next, result := word+1, acquired
 		switch writer := int(word &^ wanted >> writerShift); {
 		case writer != 0:
 			return writer - 1
 		case mode == Write && word&readers == 0:
 			next = uint64(rank+1) << writerShift
 		case mode == Write:
-			next, result = word|wanted, Shared
-		case word == wanted && mode == Intrude:
+			next, result = word|wanted, shared
+		case word == wanted && mode == barge:
 			next = 1
 		case word == wanted:
-			return Reserved
+			return reserved
 		case word&wanted != 0:
-			return Shared
+			return shared
 		}
 		if lock.CompareAndSwap(word, next) {
 			return result
@@ -52,8 +52,8 @@ func (p Part) TryLock(rank int, mode Mode) int {
 	}
 }
 
-// Unlock gives up a lock that the caller holds.
-func (p Part) Unlock(mode Mode) {
+// unlock gives up a lock that the caller holds.
+func (p part) unlock(mode LockMode) {
 	if lock := &p.header().lock; mode == Write {
 		lock.Store(0)
 	} else {

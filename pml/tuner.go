@@ -28,55 +28,54 @@ func (m Method) String() string {
 func (m Method) byRDMA() bool { return m != Fragments && m != Bypass }
 
 // chooseMethod is the receiver's decision.
-func (e *Engine) chooseMethod(r *request, m *message) Method {
-	p, size := r.peer, r.result.Stored
-	if size == 0 {
+func (z *rendezvous) chooseMethod(r *request, m *message) Method {
+	if r.result.Stored == 0 {
 		return Fragments
 	}
-	t, via := p.tuner(m.size, r.combines()), p.best
+	p, cfg := r.peer, &z.e.cfg
+	t, via := p.tuners.get(m.size, r.combine != nil), p.best
 	i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.serves(m.module) })
 	if i >= 0 {
 		via = p.lanes[i]
 	}
 	switch {
-	case e.cfg.Method != Auto:
-		t.last = e.cfg.Method
+	case cfg.Method != Auto:
+		t.last = cfg.Method
 	case !via.CPUCopy || m.size <= via.EagerLimit:
 		t.last = Get
 	default:
 		t.last = t.current
-		r.timedBy, r.trial, r.started = t, t.current, e.cfg.Now()
+		r.transfer.timedBy, r.transfer.trial, r.transfer.started = t, t.current, cfg.Now()
 	}
 	if t.last.byRDMA() && (len(m.data) == 0 || i < 0 || !r.plain() && !r.mayStage()) {
 		t.last = Fragments
 	}
-	r.staged = t.last.byRDMA() && r.combines()
 	return t.last
 }
 
 // mayStage reports whether a reduction has room for its whole message, which RDMA needs.
 // One that no cache holds would only pass through memory once more.
 func (r *request) mayStage() bool {
-	return r.combines() && len(r.step.Dst) < beyondCaches && !bulk.Overlap(r.step.Dst, r.step.A)
+	return r.combine != nil && len(r.step.Dst) < beyondCaches && !bulk.Overlap(r.step.Dst, r.step.A)
 }
 
 // tuner finds the fastest method for one peer and one power of two of sizes. Which that
 // is depends on whether the two CPUs share a cache, which changes as the scheduler moves
 // them, and on what the program does with its buffers: a method that leaves the data in
 // the wrong cache is paid for later. So it times whole cycles, from the end of one
-// transfer to the end of the next, and holds its contest again from time to time.
+// transfer to the end of the next, and probes all methods again from time to time.
 //
-// In an exchange, a method pays only if both ranks use it. So contests start at multiples
-// of a power of two of laps, where those of two ranks meet.
+// In an exchange, a method pays only if both ranks use it. So probes start at multiples
+// of a power of two of samples, where those of two ranks meet.
 type tuner struct {
 	current, last Method
-	trials        int          // ended in this contest
+	trials        int          // ended in this probe
 	cost          [Put]float64 // the least time per byte in it
-	laps          int
-	period        int // of contests, in laps; 0 during one
-	slow          int // laps in a row that took far longer than in the contest
+	samples       int
+	period        int // of probes, in samples; 0 during one
+	slow          int // samples in a row that took far longer than in the probe
 
-	// A lap is a few transfers by the current method.
+	// A sample is a few transfers by the current method.
 	transfers int
 	bytes     int
 	took      time.Duration
@@ -86,34 +85,39 @@ type tuner struct {
 const (
 	candidates = int(Put - Shared)
 	// Each method has two trials, since a moment of noise can spoil one.
-	contestTrials = 2 * candidates
-	lapBytes      = 4 << 20
-	beyondCaches  = 16 << 20
-	maxLap        = 8
-	// Resting this long for each lap's worth of time lost keeps contests to 1% of the time.
-	restPerLapLost = 100
-	leastPeriod    = 8
-	slowLaps       = 4
+	probeTrials  = 2 * candidates
+	sampleBytes  = 4 << 20
+	beyondCaches = 16 << 20
+	maxSample    = 8
+	// Resting this long for each sample's worth of time lost keeps probes to 1% of the time.
+	restPerSampleLost = 100
+	leastPeriod       = 8
+	slowSamples       = 4
 	// A cycle this many times its transfer is mostly computing, whose noise would decide.
 	maxCycle = 8
 )
 
-func (p *peer) tuner(size int, combined bool) *tuner {
-	if p.tuners == nil {
-		p.tuners = new([2 * bits.UintSize]*tuner)
-	}
-	i := bits.Len(uint(size))
-	if combined {
-		i += bits.UintSize
-	}
-	t := &p.tuners[i]
-	if *t == nil {
-		*t = &tuner{current: Shared}
-		if combined {
-			(*t).laps = leastPeriod // out of step with the gathering that follows, which may be best by another method
+// tuners has one for each class of transfers that a peer has sent.
+type tuners map[sizeAndUse]*tuner
+
+type sizeAndUse struct {
+	power    uint8
+	combined bool
+}
+
+func (all *tuners) get(size int, combined bool) *tuner {
+	class := sizeAndUse{uint8(bits.Len(uint(size))), combined}
+	t := (*all)[class]
+	if t == nil {
+		if t = (&tuner{current: Shared}); combined {
+			t.samples = leastPeriod // out of step with the gathering that follows, which may be best by another method
 		}
+		if *all == nil {
+			*all = tuners{}
+		}
+		(*all)[class] = t
 	}
-	return *t
+	return t
 }
 
 // record notes a transfer that has just ended. Others from that peer may be under way.
@@ -125,29 +129,29 @@ func (t *tuner) record(m Method, start, end time.Duration, size int, others bool
 	if m != t.current {
 		return
 	}
-	// The first of a lap pays for the cache state that another method left, unless it is too large for any cache.
+	// The first of a sample pays for the cache state that another method left, unless it is too large for any cache.
 	if t.transfers++; t.transfers > 1 || others || size >= beyondCaches {
 		t.bytes, t.took = t.bytes+size, t.took+cycle
 	}
-	// Transfers that overlap end in bursts, so a lap takes in all that have started, within reason.
-	if t.bytes < lapBytes && t.transfers <= maxLap || others && t.transfers < 16*maxLap {
+	// Transfers that overlap end in bursts, so a sample takes in all that have started, within reason.
+	if t.bytes < sampleBytes && t.transfers <= maxSample || others && t.transfers < 16*maxSample {
 		return
 	}
 	cost := float64(max(t.took, 1)) / float64(t.bytes)
 	t.transfers, t.bytes, t.took = 0, 0, 0
-	if t.laps++; t.period > 0 {
+	if t.samples++; t.period > 0 {
 		t.watch(cost)
 	} else {
 		t.judge(cost)
 	}
 }
 
-// watch calls the next contest when it is due, or when things have changed.
+// watch calls the next probe when it is due, or when things have changed.
 func (t *tuner) watch(cost float64) {
 	if t.slow++; cost < 1.5*t.cost[t.current] {
 		t.slow = 0
 	}
-	if t.laps%t.period == 0 || t.slow >= slowLaps && t.laps%leastPeriod == 0 {
+	if t.samples%t.period == 0 || t.slow >= slowSamples && t.samples%leastPeriod == 0 {
 		t.period, t.slow, t.current = 0, 0, Shared
 	}
 }
@@ -156,7 +160,7 @@ func (t *tuner) judge(cost float64) {
 	if t.trials < candidates || cost < t.cost[t.current] {
 		t.cost[t.current] = cost
 	}
-	if t.trials++; t.trials < contestTrials {
+	if t.trials++; t.trials < probeTrials {
 		t.current = Shared + Method(t.trials%candidates)
 		return
 	}
@@ -166,6 +170,6 @@ func (t *tuner) judge(cost float64) {
 	for _, c := range t.cost[Shared:] {
 		lost += 2 * min(c/least-1, 2)
 	}
-	// The first contest had cold buffers, so the second follows soon.
-	t.period = 1 << bits.Len(uint(min(int(restPerLapLost*lost), 3*t.laps)))
+	// The first probe had cold buffers, so the second follows soon.
+	t.period = 1 << bits.Len(uint(min(int(restPerSampleLost*lost), 3*t.samples)))
 }

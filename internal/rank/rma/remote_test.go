@@ -1,4 +1,4 @@
-package mpi
+package rma
 
 import (
 	"testing"
@@ -6,12 +6,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func FuzzOrder(f *testing.F) {
+func FuzzAccess(f *testing.F) {
 	for v := range flush + 1 {
-		f.Add(append((&order{verb: v, op: Sum, at: 8, size: 8}).appendHeader(nil, 1), make([]byte, 8)...))
+		f.Add(append((&access{opcode: v, at: 8, size: 8}).appendHeader(nil, 1), make([]byte, 8)...))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if o, _, ok := readOrder(b, 8, 64); ok {
+		if o, _, ok := readAccess(b, 8, 64); ok {
 			require.NotPanics(t, func() { _ = make([]byte, 64)[o.at:][:o.size] })
 			require.Zero(t, o.at%8)
 		}

@@ -1,17 +1,5 @@
-package mpi
-
-import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"sync"
-
-	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/boot/meet"
-)
-
+// Package join merges a communicator of one job with one of another.
+//
 // How two sides become one communicator:
 //
 //  1. Each root gathers the introductions of its side.
@@ -22,20 +10,34 @@ import (
 //
 // Only the root waits for the other side. It announces every outcome, a rank's
 // cancellation too, so the ranks of a side succeed or fail together.
+package join
 
-// meeter makes the first contact. It calls learn before the other side may go on.
-type meeter func(ctx context.Context, ours meet.Hello, learn func(meet.Hello) error) (meet.Meeting, error)
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/boot/meet"
+	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/group"
+	"github.com/rankwire/rankwire/pml"
+)
+
+// Meeter makes the first contact. It calls learn before the other side may go on.
+type Meeter func(ctx context.Context, ours meet.Hello, learn func(meet.Hello) error) (meet.Meeting, error)
 
 // merger is one rank's part in a join.
 type merger struct {
-	side  *Comm // a private copy, whose waits have no context
+	side  *comm.Comm // a private copy, whose waits have no context
 	root  int
 	first bool // this side's ranks come first
 
 	// At the root:
 	ctx     context.Context // ends when that of any rank does
 	partner btl.Name        // the other root
-	bridge  *Comm           // of the two roots; nil until they have met
+	bridge  *comm.Comm      // of the two roots; nil until they have met
 	id      uint64          // of the merged communicator
 }
 
@@ -45,33 +47,28 @@ type roster struct {
 	Introductions [][]byte
 }
 
-func (c *Comm) join(name string, root int, first bool, contact meeter) (*Comm, error) {
-	if err := c.checkRank("root", root); err != nil {
-		return nil, c.fail(name, err)
-	}
-	side, err := c.Dup()
+// Merge is a collective on c, whose ranks come first or last. Only the root calls contact.
+func Merge(ctx context.Context, c *comm.Comm, root int, first bool, contact Meeter) (*comm.Comm, error) {
+	side, err := c.Dup(ctx)
 	if err != nil {
-		return nil, c.fail(name, err)
+		return nil, err
 	}
-	defer side.Close()
+	defer side.PML.Close()
 	// From here on no rank waits for one that has not made the call.
-	if err := c.Barrier(); err != nil {
-		side.Revoke()
-		return nil, c.fail(name, err)
+	if err := c.Barrier(ctx); err != nil {
+		side.PML.Revoke()
+		return nil, err
 	}
 	m := &merger{side: side, root: root, first: first}
-	defer m.watch(c.ctx)()
+	defer m.watch(ctx)()
 	merged, err := m.merge(contact)
 	if m.bridge != nil {
 		if err != nil {
 			m.withdraw()
 		}
-		_ = m.bridge.Close()
+		_ = m.bridge.PML.Close()
 	}
-	if err != nil {
-		return nil, c.fail(name, err)
-	}
-	return merged, nil
+	return merged, err
 }
 
 // endings lists what a context's Err can be.
@@ -83,7 +80,7 @@ func (m *merger) watch(ctx context.Context) (stop func()) {
 	ctx = cmp.Or(ctx, context.Background())
 	var tell func()
 	var listening sync.WaitGroup
-	if m.side.rank == m.root {
+	if m.side.Rank == m.root {
 		var cancel context.CancelCauseFunc
 		m.ctx, cancel = context.WithCancelCause(context.Background())
 		tell = func() { cancel(ctx.Err()) }
@@ -91,7 +88,7 @@ func (m *merger) watch(ctx context.Context) (stop func()) {
 	} else {
 		tell = sync.OnceFunc(func() {
 			ending := uint8(max(0, slices.Index(endings(), ctx.Err())))
-			_ = Send(m.side, []uint8{ending}, m.root, 0) // if it fails, so do the collectives
+			_ = m.side.PML.Send(context.Background(), bytesBuffer([]byte{ending}), m.root, 0, false) // if it fails, so do the collectives
 		})
 	}
 	undo := context.AfterFunc(ctx, tell)
@@ -103,13 +100,13 @@ func (m *merger) watch(ctx context.Context) (stop func()) {
 }
 
 func (m *merger) listen(cancel context.CancelCauseFunc) {
-	ending := make([]uint8, 1)
-	for range m.side.size - 1 {
-		r := Irecv(m.side, ending, AnySource, 0)
-		<-r.Done() // a rank in Wait would look stalled
-		if _, err := r.Wait(); err != nil {
+	engine, ending := m.side.World.Engine, make([]byte, 1)
+	for range m.side.Group.Size() - 1 {
+		h := m.side.PML.Irecv(bytesBuffer(ending), pml.AnySource, 0)
+		<-engine.Done(h) // a rank in Wait would look stalled
+		if _, err := engine.Wait(context.Background(), h); err != nil {
 			cancel(err)
-			m.side.Revoke()
+			m.side.PML.Revoke()
 			return
 		}
 		if err := endings()[int(ending[0])%len(endings())]; err != nil {
@@ -118,12 +115,12 @@ func (m *merger) listen(cancel context.CancelCauseFunc) {
 	}
 }
 
-func (m *merger) merge(contact meeter) (*Comm, error) {
-	w := m.side.world
+func (m *merger) merge(contact Meeter) (*comm.Comm, error) {
+	w := m.side.World
 	introduction, introErr := w.Introduce()
-	ours, err := GatherValues(m.side, introduction, m.root)
+	ours, err := gather(m, introduction)
 	if err != nil {
-		m.side.Revoke()
+		m.side.PML.Revoke()
 		return nil, err
 	}
 	var all roster
@@ -133,41 +130,41 @@ func (m *merger) merge(contact meeter) (*Comm, error) {
 	}); err != nil {
 		return nil, err
 	}
-	if all, err = BcastValue(m.side, all, m.root); err != nil {
+	if all, err = broadcast(m, all); err != nil {
 		return nil, err
 	}
-	members, hosts, err := m.learn(all.Introductions)
+	members, err := m.learn(all.Introductions)
 	if err := m.step(err, m.ready); err != nil {
 		return nil, err
 	}
-	return w.newComm(all.ID, slices.Index(members, w.Self), members, hosts), nil
+	return w.NewComm(all.ID, members), nil
 }
 
 // step has the root act unless some rank has failed, and gives all ranks the same result.
 func (m *merger) step(own error, act func() error) error {
-	all, err := GatherValues(m.side, failureOf(own), m.root)
+	all, err := gather(m, failureOf(own))
 	if err != nil {
-		m.side.Revoke()
+		m.side.PML.Revoke()
 		return err
 	}
 	var result failure
 	if i := slices.IndexFunc(all, func(f failure) bool { return f != failure{} }); i >= 0 {
 		result = all[i]
-	} else if m.side.rank == m.root {
+	} else if m.side.Rank == m.root {
 		if err = act(); err != nil && m.ctx.Err() != nil {
 			err = context.Cause(m.ctx)
 		}
 		result = failureOf(err)
 	}
-	if result, err = BcastValue(m.side, result, m.root); err != nil {
+	if result, err = broadcast(m, result); err != nil {
 		return err
 	}
 	return result.err()
 }
 
 // meet finds the other root, and swaps introductions with it.
-func (m *merger) meet(contact meeter, ours [][]byte) (roster, error) {
-	w := m.side.world
+func (m *merger) meet(contact Meeter, ours [][]byte) (roster, error) {
+	w := m.side.World
 	meeting, err := contact(m.ctx, meet.Hello{Size: len(ours), Contact: ours[m.root]}, func(h meet.Hello) error {
 		partner, err := w.Learn(h.Contact)
 		m.partner = partner.Name
@@ -180,10 +177,10 @@ func (m *merger) meet(contact meeter, ours [][]byte) (roster, error) {
 	if err != nil {
 		return roster{}, err
 	}
-	if transport, _ := m.bridge.Route(1-m.bridge.rank, 0); transport == "" {
+	if m.bridge.PML.Path(1-m.bridge.Rank, 0).Module == "" {
 		w.Contact(m.partner)
 	}
-	theirs, err := trade(m, ours)
+	theirs, err := exchange(m, ours)
 	if !m.first {
 		ours, theirs = theirs, ours
 	}
@@ -191,117 +188,53 @@ func (m *merger) meet(contact meeter, ours [][]byte) (roster, error) {
 }
 
 // pair returns a communicator of the two roots.
-func (m *merger) pair(id uint64) *Comm {
-	w := m.side.world
-	rank, roots := 0, []btl.Name{w.Self, m.partner}
+func (m *merger) pair(id uint64) *comm.Comm {
+	w := m.side.World
+	roots := []btl.Name{w.Self, m.partner}
 	if !m.first {
-		rank, roots = 1, []btl.Name{m.partner, w.Self}
+		slices.Reverse(roots)
 	}
-	return w.newComm(id, rank, roots, []int{0, 1}).WithContext(m.ctx)
+	return w.NewComm(id, group.Group{Members: roots, Hosts: []int{0, 1}})
 }
 
-// trade sends a value to the other root, and returns that one's.
-func trade[T any](m *merger, ours T) (theirs T, err error) {
-	for from := 0; from < 2 && err == nil; from++ {
-		if from == m.bridge.rank {
-			err = SendValue(m.bridge, ours, 1-from, 0)
-		} else {
-			theirs, _, err = RecvValue[T](m.bridge, from, 0)
-		}
-	}
-	if errors.Is(err, ErrRevoked) {
-		err = fmt.Errorf("%w: the other job gave up joining", ErrPeerLost)
-	}
-	return theirs, err
-}
-
-// learn returns the ranks of both sides, and their hosts. Jobs count as sharing
+// learn returns the ranks of both sides. Jobs count as sharing
 // no host, since what a collective assumes of one holds only within a job.
-func (m *merger) learn(introductions [][]byte) (names []btl.Name, hosts []int, err error) {
+func (m *merger) learn(introductions [][]byte) (all group.Group, err error) {
 	type host struct {
 		job    uint64
 		number int
 	}
 	seen, numbers := map[btl.Name]bool{}, map[host]int{}
 	for _, introduction := range introductions {
-		member, err := m.side.world.Learn(introduction)
+		member, err := m.side.World.Learn(introduction)
 		if err != nil {
-			return nil, nil, err
+			return all, err
 		}
 		if seen[member.Name] {
-			return nil, nil, invalid("%v is on both sides", member.Name)
+			return all, comm.Invalid("%v is on both sides", member.Name)
 		}
 		seen[member.Name] = true
 		h := host{member.Name.Job, member.Host}
 		if _, known := numbers[h]; !known {
 			numbers[h] = len(numbers)
 		}
-		names, hosts = append(names, member.Name), append(hosts, numbers[h])
+		all.Members, all.Hosts = append(all.Members, member.Name), append(all.Hosts, numbers[h])
 	}
-	return names, hosts, nil
+	return all, nil
 }
 
 func (m *merger) ready() error {
-	_, err := trade(m, true)
+	_, err := exchange(m, true)
 	if err == nil {
-		m.side.world.Upgrade(m.partner)
+		m.side.World.Upgrade(m.partner)
 	}
 	return err
 }
 
 // withdraw frees the other side, whether it is still joining or has the merged communicator.
 func (m *merger) withdraw() {
-	m.bridge.Revoke()
+	m.bridge.PML.Revoke()
 	merged := m.pair(m.id)
-	merged.Revoke()
-	_ = merged.Close()
-}
-
-// failure is an error on its way to the other ranks. The zero value is nil.
-type failure struct {
-	Text     string
-	Causes   uint8 // a bit for each of failureCauses that it wraps
-	Rejected bool
-	Reason   string
-}
-
-func failureCauses() []error {
-	return []error{context.Canceled, context.DeadlineExceeded, ErrInvalid, ErrPeerLost, ErrRevoked}
-}
-
-func failureOf(err error) (f failure) {
-	if err == nil {
-		return f
-	}
-	f.Text = err.Error()
-	for i, cause := range failureCauses() {
-		if errors.Is(err, cause) {
-			f.Causes |= 1 << i
-		}
-	}
-	if rejected, ok := errors.AsType[*RejectedError](err); ok {
-		f.Rejected, f.Reason = true, rejected.Reason
-	}
-	return f
-}
-
-func (f failure) err() error {
-	if f == (failure{}) {
-		return nil
-	}
-	return f
-}
-
-func (f failure) Error() string { return f.Text }
-
-func (f failure) Unwrap() (wrapped []error) {
-	for i, cause := range failureCauses() {
-		if f.Causes&(1<<i) != 0 {
-			wrapped = append(wrapped, cause)
-		}
-	}
-	if f.Rejected {
-		wrapped = append(wrapped, &RejectedError{f.Reason})
-	}
-	return wrapped
+	merged.PML.Revoke()
+	_ = merged.PML.Close()
 }

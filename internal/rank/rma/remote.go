@@ -1,0 +1,140 @@
+package rma
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/rankwire/rankwire/internal/rank/reduce"
+	"github.com/rankwire/rankwire/pml"
+)
+
+// A rank that has not mapped a part sends its accesses to a goroutine of the owner, which
+// takes them one at a time. An access is one message, with a small operand inside it:
+//
+//	opcode:1 op:1 mode:1 0:1 tag:4 at:8 size:8, operand
+//
+// A large Put follows with the access's tag, straight into the window. A reply has that tag + 1.
+
+const (
+	accessTag    = 0
+	accessHeader = 24
+	maxOperand   = 4 << 10
+)
+
+var le = binary.LittleEndian
+
+func buffer(data []byte) *pml.Buffer { return &pml.Buffer{Data: data, Elem: 1} }
+
+// operandRoom holds whole elements, and at least the two of a swap.
+func (w *Window) operandRoom() int { return max(maxOperand/w.size, 2) * w.size }
+
+// send gives an access to its target, and waits for the reply if there is one. One that has begun is never given up.
+func (w *Window) send(rank int, a *access) error {
+	c, t, ctx := w.c.PML, &w.targets[rank], context.Background()
+	for room := w.operandRoom(); a.opcode == accumulate && a.size > room; {
+		if err := w.send(rank, &access{opcode: accumulate, op: a.op, at: a.at, size: room, operand: a.operand[:room]}); err != nil {
+			return err
+		}
+		a.at, a.size, a.operand = a.at+room, a.size-room, a.operand[room:]
+	}
+	tag := int(w.sent.Add(1)%(1<<29))*2 + 1
+	message := a.appendHeader(make([]byte, 0, accessHeader+min(len(a.operand), maxOperand)), tag)
+	inline := len(a.operand) <= w.operandRoom()
+	if inline {
+		message = append(message, a.operand...)
+	}
+	if a.opcode >= get {
+		posted := t.posted.Load()
+		status, err := c.Sendrecv(ctx, buffer(message), rank, accessTag, buffer(a.result), rank, tag+1)
+		if err == nil && status.Count != len(a.result) {
+			err = errors.Join(errors.New("the target could not carry it out"), c.Lost(pml.AnySource))
+		}
+		t.flushed.Store(posted)
+		return err
+	}
+	defer t.posted.Add(1)
+	if err := c.Send(ctx, buffer(message), rank, accessTag, false); err != nil || inline {
+		return err
+	}
+	return c.Send(ctx, buffer(a.operand), rank, tag, false)
+}
+
+func (a *access) appendHeader(b []byte, tag int) []byte {
+	b = append(b, byte(a.opcode), byte(a.op), byte(a.mode), 0)
+	return le.AppendUint64(le.AppendUint64(le.AppendUint32(b, uint32(tag)), uint64(a.at)), uint64(a.size))
+}
+
+// readAccess reports whether an access is one that send makes, and within so many bytes.
+func readAccess(b []byte, elementSize, bytes int) (a access, tag int, ok bool) {
+	if len(b) < accessHeader {
+		return a, 0, false
+	}
+	a = access{
+		opcode: opcode(b[0]), op: reduce.Op(b[1]), mode: LockMode(b[2]),
+		at: int(le.Uint64(b[8:])), size: int(le.Uint64(b[16:])), operand: b[accessHeader:],
+	}
+	switch a.opcode {
+	case put:
+		ok = len(a.operand) == a.size || len(a.operand) == 0
+	case accumulate:
+		ok = len(a.operand) == a.size
+	case fetch:
+		ok = a.size == elementSize && len(a.operand) == a.size
+	case swap:
+		ok = a.size == elementSize && len(a.operand) == 2*a.size
+	default:
+		ok = a.opcode <= flush
+	}
+	tag = int(le.Uint32(b[4:]))
+	inside := a.at >= 0 && a.size >= 0 && a.at <= bytes && a.size <= bytes-a.at
+	return a, tag, ok && inside && a.at%elementSize == 0 && a.size%elementSize == 0 && tag < 1<<30
+}
+
+// serve runs until ctx ends, or no access can come.
+func (w *Window) serve(ctx context.Context) {
+	message, result := make([]byte, accessHeader+w.operandRoom()), make([]byte, max(w.size, 4))
+	for lost := pml.ProcNull; ctx.Err() == nil; {
+		status, err := w.c.PML.Recv(ctx, buffer(message), pml.AnySource, accessTag)
+		if errors.Is(err, pml.ErrPeerLost) && status.Source != lost {
+			lost = status.Source // the same twice means that nobody is left
+			continue
+		}
+		if err != nil {
+			return
+		}
+		a, tag, ok := readAccess(message[:status.Count], w.size, len(w.Local()))
+		if !ok {
+			w.c.PML.Revoke()
+			return
+		}
+		w.handle(ctx, status.Source, tag, &a, result)
+	}
+}
+
+// handle has nobody to tell of a failed transfer: its cause is known to the other side too.
+func (w *Window) handle(ctx context.Context, rank, tag int, a *access, result []byte) {
+	c, own := w.c.PML, part(w.segment.Data)
+	switch a.opcode {
+	case get:
+		_ = c.Send(ctx, buffer(own.bytes(a.at, a.size)), rank, tag+1, false)
+		return
+	case put:
+		if len(a.operand) < a.size {
+			_, _ = c.Recv(ctx, buffer(own.bytes(a.at, a.size)), rank, tag)
+			return
+		}
+	case fetch, swap:
+		a.result = result[:a.size]
+	case tryLock:
+		a.result = result[:4]
+	}
+	switch err := w.perform(own, rank, a); {
+	case a.opcode >= get && err != nil:
+		_ = c.Send(ctx, buffer(nil), rank, tag+1, false)
+	case a.opcode >= get:
+		_ = c.Send(ctx, buffer(a.result), rank, tag+1, false)
+	case err != nil:
+		c.Revoke() // the next Flush or Fence must not pass for a success
+	}
+}

@@ -1,0 +1,146 @@
+package pml
+
+import (
+	"context"
+	"runtime"
+	"time"
+)
+
+// What a poller does between polls that find nothing.
+
+type spinOutcome uint8
+
+const (
+	spinning  spinOutcome = iota
+	served                // the waiter is ready, or its context has ended
+	displaced             // other goroutines are making the calls
+	idle                  // there is no traffic
+)
+
+// spinState is how one spin has gone so far.
+type spinState struct {
+	calls        uint64 // progress.calls at its start
+	polls        uint32
+	worked, busy bool // the last poll found traffic; one since the last back-off did
+	quietSince   time.Duration
+	turns        int // back-offs since then
+	yielded      bool
+	answerDue    uint32 // the poll after its first yield
+}
+
+// backoff is what pollers know of the other tasks that want their CPU.
+//
+// On an oversubscribed host a poller yields at once, but only while that many tasks are
+// in fact running: most may be asleep, and a yield costs more than a message.
+//
+// The kernel may also leave two ranks on one CPU for a long time although another is
+// free, since both are always ready to run. The sign is that message after message comes
+// just when a poller first yields. The rank then moves to another CPU.
+type backoff struct {
+	spunInVain     bool // and no wait has been served since
+	oversubscribed bool
+	impatient      bool // that, or Config.Spin is 0
+	yields         int  // since the run queue was last read
+
+	answers    int // in a row, to a first yield
+	lastAnswer time.Duration
+	switches   int64 // the count when those looked real
+}
+
+const (
+	// After this long the peer may be waiting for our CPU, so the poller yields it.
+	yieldAfter = 20 * time.Microsecond
+	// On an oversubscribed host time passes while others run, so patience is counted in turns.
+	oversubscribedTurns = 48
+	// A poller that has stepped aside for so many calls is in the callers' way.
+	maxCallsBeside = 8
+
+	// Reading the run queue costs a few yields. Spinning beside other tasks costs more, so that is found out sooner.
+	yieldsToRecheck, yieldsToCheck = 512, 2
+	realAnswers                    = 3
+	answerGap                      = time.Millisecond
+)
+
+// backOff is the poller's pause. It lets other goroutines have the lock, and other processes the CPU.
+func (p *progress) backOff(ctx context.Context, w *waiter, s *spinState) spinOutcome {
+	if ctx != nil && ctx.Err() != nil || w == &p.daemon && p.woke {
+		return served
+	}
+	now, patience := p.e.cfg.Now(), p.patience(w)
+	if s.busy || s.turns == 0 {
+		s.quietSince, s.turns, s.yielded, s.busy = now, 0, false, false
+	}
+	s.turns++
+	quiet := now - s.quietSince
+	if !s.worked && quiet >= patience && (!p.oversubscribed || patience == 0 || p.spunInVain || s.turns > oversubscribedTurns) {
+		p.spunInVain = p.spunInVain || w != &p.daemon
+		return idle
+	}
+	switch woke := p.woke; {
+	case woke:
+		p.woke = false
+		p.unlock()
+		runtime.Gosched()
+		p.lock()
+	case p.wanted():
+		p.unlock()
+		p.lock()
+	case !s.worked && (p.oversubscribed || quiet > yieldAfter):
+		p.unlock()
+		osYield()
+		p.lock()
+		p.noteYield(s)
+	}
+	switch {
+	case w.ready:
+		return served
+	case p.poller != w && p.poller != nil && p.poller != &p.daemon || p.calls-s.calls > maxCallsBeside || p.e.phase == closed:
+		return displaced
+	}
+	if p.poller = w; p.armed != 0 {
+		p.disarm()
+	}
+	return spinning
+}
+
+// patience is how long w polls in vain.
+func (p *progress) patience(w *waiter) time.Duration {
+	switch {
+	case w == &p.daemon && (p.e.requests.moving == 0 || p.watchers == 0):
+		return 0
+	case w != &p.daemon && p.spunInVain:
+		return p.e.cfg.Spin / 16
+	}
+	return p.e.cfg.Spin
+}
+
+func (p *progress) noteYield(s *spinState) {
+	if !s.yielded && !p.oversubscribed {
+		s.answerDue = s.polls + 1
+	}
+	s.yielded = true
+	if p.yields++; p.e.cfg.Crowded != nil && (p.yields >= yieldsToRecheck || !p.oversubscribed && p.yields >= yieldsToCheck) {
+		p.setOversubscribed(p.e.cfg.Crowded())
+	}
+}
+
+func (p *progress) setOversubscribed(is bool) {
+	p.oversubscribed, p.impatient, p.yields = is, is || p.e.cfg.Spin == 0, 0
+}
+
+func (p *progress) noteAnswerToYield() {
+	now := p.e.cfg.Now()
+	if now-p.lastAnswer > answerGap {
+		p.answers = 0
+	}
+	p.lastAnswer = now
+	// Ranks differ in patience, or both would move and meet again.
+	switch p.answers++; p.answers {
+	case realAnswers:
+		p.switches = contextSwitches()
+	case 2*realAnswers + 2*int(p.e.cfg.Self.Rank%8):
+		if p.answers = 0; contextSwitches()-p.switches >= realAnswers {
+			leaveCPU()
+		}
+	}
+}

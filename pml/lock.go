@@ -1,0 +1,87 @@
+package pml
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// The engine's lock. Unlike a sync.Mutex it shows a poller that it is wanted, and its
+// word also says whether a call has more to do than to take and release it.
+
+// The bits of progress.state.
+const (
+	held    = 1 << iota
+	wanted  // by the first contender, whom no newcomer may pass
+	asleep  // that contender waits for contention.released
+	flagged // the next call takes the slow way in and out
+)
+
+// contention is the state of the goroutines that find the lock held.
+type contention struct {
+	queue    sync.Mutex // held by the first of them
+	released chan struct{}
+}
+
+// lockSpins take about as long as a call.
+const lockSpins = 256
+
+func (p *progress) tryLock() bool {
+	s := atomic.LoadUint32(&p.state)
+	return s&(held|wanted) == 0 && atomic.CompareAndSwapUint32(&p.state, s, s|held)
+}
+
+func (p *progress) wanted() bool { return atomic.LoadUint32(&p.state)&wanted != 0 }
+
+func (p *progress) flag() { atomic.OrUint32(&p.state, flagged) }
+
+func (p *progress) lock() {
+	if p.tryLock() {
+		return
+	}
+	p.queue.Lock()
+	defer p.queue.Unlock()
+	atomic.OrUint32(&p.state, wanted)
+	for spins := 0; ; spins++ {
+		switch s := atomic.LoadUint32(&p.state); {
+		case s&held == 0:
+			if atomic.CompareAndSwapUint32(&p.state, s, s&^wanted|held) {
+				return
+			}
+		case spins > lockSpins && atomic.CompareAndSwapUint32(&p.state, s, s|asleep):
+			<-p.released
+		}
+	}
+}
+
+// unlock is not the end of a call.
+func (p *progress) unlock() {
+	bits := uint32(held | asleep | flagged)
+	if p.e.cfg.Observe != nil || p.poller != nil || p.needsCalls() {
+		p.flag()
+		bits &^= flagged
+	}
+	if atomic.AndUint32(&p.state, ^bits)&asleep != 0 {
+		p.released <- struct{}{}
+	}
+}
+
+// leave is Engine.leave, after lock.
+func (p *progress) leave() { p.e.leave(nil) }
+
+func (e *Engine) enterSlowly() *call {
+	if e.progress.lock(); e.cfg.Observe == nil {
+		return nil
+	}
+	e.current = &call{Call: e.cfg.Observe()}
+	return e.current
+}
+
+func (p *progress) leaveSlowly(c *call) {
+	if c != nil {
+		c.left = true
+		c.Leave(c.idle)
+	}
+	p.calls++
+	p.handOver()
+	p.unlock()
+}

@@ -14,37 +14,45 @@ import (
 // cost each a cache line or a system call, and peers another whenever they caught us
 // between two. So while the program keeps calling, a timer looks in now and then; once it
 // finds that the program has stopped, it arms the modules, and ticks no more.
+//
+// Go runs a timer that is due as soon as a goroutine blocks or ends, and otherwise only
+// after a whole millisecond. So a short one costs little while the calls go on, and tells
+// at once when their goroutine turns to wait for something else.
 type background struct {
-	daemon    waiter // stands for the background as the poller
-	streak    int    // calls that have left watchers behind, since a goroutine last parked or was woken
-	calls     uint64 // that have left by the slow way
-	tickCalls uint64 // the same, at the last tick
-	ticking   bool
-	timer     *time.Timer
-	period    atomic.Int64
-	hurried   atomic.Bool // a call has left work or watchers behind since the last tick
-	bell      chan struct{}
-	stop      chan struct{}
-	running   sync.WaitGroup
+	daemon   waiter        // stands for the background as the poller
+	streak   int           // calls in quick succession, since a watcher last came or went
+	lastCall time.Duration // the latest of them
+	short    time.Duration // the period while watchers rely on the ticks
+	calls    atomic.Uint64 // that have left by the slow way, as the first after each tick does
+	seen     uint64        // the same, at the last tick
+
+	ticking bool
+	timer   *time.Timer
+	setAt   atomic.Int64
+	period  atomic.Int64
+	ceiling atomic.Int64 // the least that has been asked for since the last tick
+	bell    chan struct{}
+	stop    chan struct{}
+	running sync.WaitGroup
 }
 
 const (
-	// The ticks slow down from firstTick when watchers start to rely on them, and go on to
-	// slowTick if nothing does.
-	firstTick, fastTick, slowTick = 125 * time.Microsecond, time.Millisecond, 16 * time.Millisecond
-	// busyStreak calls in a row are taken to be followed by more.
-	busyStreak = 8
-	// callsPerPoll is for calls that never wait, until the first tick. From then on one call in a tick polls.
-	callsPerPoll = 16
+	shortTick, fastTick, slowTick = 100 * time.Microsecond, time.Millisecond, 16 * time.Millisecond
+	// busyStreak calls, none more than busyGap after the last, are taken to be followed by more.
+	busyStreak, busyGap = 32, 100 * time.Microsecond
+	// Calls that never wait poll once in callsPerPoll until longStreak, and from then on once in a tick.
+	callsPerPoll, longStreak = 16, 256
+	// callGap is how long an early tick waits for another call.
+	callGap = 2 * time.Microsecond
 )
 
 func (p *progress) init(e *Engine) {
 	p.e, p.state, p.latest = e, flagged, newModule(e, noModule{})
-	p.released = make(chan struct{}, 1)
 	p.setOversubscribed(e.cfg.Crowded != nil)
-	p.bell, p.stop = make(chan struct{}, 1), make(chan struct{})
-	p.timer, p.ticking = time.NewTimer(fastTick), true
-	p.period.Store(int64(fastTick))
+	p.released, p.bell, p.stop = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	p.timer, p.short = time.NewTimer(fastTick), shortTick
+	p.ceiling.Store(int64(slowTick))
+	p.tickAfter(fastTick)
 }
 
 // noModule is the latest until there has been traffic.
@@ -53,35 +61,32 @@ type noModule struct{ btl.Module }
 func (noModule) Name() string       { return "" }
 func (noModule) Poll(btl.Sink) bool { return false }
 
-func (p *progress) add(m *module) { p.modules = append(p.modules, m) }
-
 func (p *progress) startBackground() {
 	p.running.Go(func() {
-		repeat(p.bell, p.stop, func() {
-			p.lock()
-			p.attend(false)
-		})
+		for {
+			select {
+			case <-p.stop:
+				return
+			case <-p.bell:
+				p.lock()
+				p.attend(p.calls.Load() != p.seen)
+			case <-p.timer.C:
+				p.tick()
+			}
+		}
 	})
-	p.running.Go(func() { repeat(p.timer.C, p.stop, p.tick) })
 }
 
 // stopBackground releases the lock.
 func (p *progress) stopBackground() {
+	for p.deferred.Len() > 0 {
+		p.nextTurn()
+	}
+	p.modules, p.latest = nil, newModule(p.e, noModule{})
 	p.timer.Stop()
 	close(p.stop)
 	p.unlock()
 	p.running.Wait()
-}
-
-func repeat[T any](events <-chan T, stop <-chan struct{}, handle func()) {
-	for {
-		select {
-		case <-stop:
-			return
-		case <-events:
-			handle()
-		}
-	}
 }
 
 func (p *progress) ring() {
@@ -95,32 +100,39 @@ func (p *progress) ring() {
 // is making calls again does not have its doorbell rung.
 func (p *progress) handOver() {
 	switch {
-	case p.poller != nil || p.resuming > 0 || p.e.phase == closed:
-	case p.watchers == 0:
-		if p.armed != 0 {
-			p.disarm()
-		}
-	case p.streak < busyStreak:
-		if p.streak++; !p.arm(btl.OnAny) {
-			p.ring()
-		}
-	case p.streak == busyStreak || p.armed != 0:
-		p.streak++
+	case p.poller != nil || p.e.phase == closed:
+	case p.watchers == 0 && p.deferred.Len() == 0:
 		p.disarm()
-		p.tickCalls = p.calls
-		p.tickAfter(firstTick)
+	case p.streak < busyStreak && p.deferred.Len() == 0 && p.armAfterCall():
 	default:
-		if p.hurry(); p.calls%callsPerPoll == 0 || !p.beforeFirstTick() {
+		p.disarm()
+		p.tickWithin(p.short)
+		if p.streak = max(p.streak, busyStreak) + 1; p.streak%callsPerPoll == 0 && p.e.matcher.isEmpty() || p.streak > longStreak {
 			p.poll(true)
 		}
 	}
 }
 
-func (p *progress) beforeFirstTick() bool { return time.Duration(p.period.Load()) == firstTick }
+// armAfterCall reports false if so many frames are coming that more calls are sure to follow.
+func (p *progress) armAfterCall() bool {
+	now := p.e.cfg.Now()
+	if p.streak++; now-p.lastCall > busyGap {
+		p.streak = 1
+	}
+	switch p.lastCall = now; {
+	case p.resuming > 0 || p.arm(btl.OnAny):
+		return true
+	case p.e.requests.moving > 0 || p.e.scheduler.running > 0:
+		p.ring()
+		return true
+	}
+	p.poll(true)
+	return p.watchers == 0 || p.resuming > 0 || p.arm(btl.OnAny)
+}
 
 // needsCalls reports whether handOver, or the next tick, must hear of the next call.
 func (p *progress) needsCalls() bool {
-	return p.armed != 0 || p.calls == p.tickCalls || p.watchers > 0 && (p.streak <= busyStreak || p.beforeFirstTick())
+	return p.armed != 0 || p.calls.Load() == p.seen || p.watchers > 0 && p.streak < longStreak
 }
 
 // arm reports whether all modules will call Wake. If not, there is work to do.
@@ -138,96 +150,106 @@ func (p *progress) arm(on btl.Alert) bool {
 }
 
 func (p *progress) disarm() {
+	if p.armed == 0 {
+		return
+	}
 	for _, m := range p.modules {
 		m.Disarm()
 	}
-	p.armed = 0
-	p.keepTicking()
+	if p.armed = 0; !p.ticking {
+		p.tickAfter(max(time.Duration(p.period.Load()), fastTick))
+	}
 }
 
-func (p *progress) keepTicking() {
-	if !p.ticking {
-		p.tickAfter(max(time.Duration(p.period.Load()), fastTick))
+// hurry is for a call that leaves work behind.
+func (p *progress) hurry() { p.tickWithin(fastTick) }
+
+func (p *progress) tickWithin(most time.Duration) {
+	if time.Duration(p.ceiling.Load()) > most || !p.ticking {
+		if p.ceiling.Store(int64(most)); time.Duration(p.period.Load()) > most || !p.ticking {
+			p.tickAfter(most)
+		}
 	}
 }
 
 func (p *progress) tickAfter(period time.Duration) {
 	p.ticking = true
 	p.period.Store(int64(period))
-	p.setTimer(period)
+	p.setTimer()
 }
 
-// setTimer leaves a short period to tick's own sleep, since Go's timers round it up to a millisecond.
-func (p *progress) setTimer(period time.Duration) {
-	if period < fastTick {
-		period = 0
-	}
-	p.timer.Reset(period)
-}
-
-// hurry brings the next tick forward, for a call that leaves work behind.
-func (p *progress) hurry() {
-	if !p.hurried.Load() {
-		if p.hurried.Store(true); time.Duration(p.period.Load()) > fastTick {
-			p.tickAfter(fastTick)
-		}
-	}
+func (p *progress) setTimer() {
+	p.setAt.Store(int64(p.e.cfg.Now()))
+	p.timer.Reset(time.Duration(p.period.Load()))
 }
 
 func (p *progress) tick() {
-	period, slowest := time.Duration(p.period.Load()), slowTick
-	if period < fastTick {
-		osSleep(period)
-	}
-	if p.hurried.Swap(false) {
-		slowest = fastTick
-	}
-	next := min(2*period, slowest)
-	if !p.period.CompareAndSwap(int64(period), int64(next)) {
-		return // a call has set the timer
-	}
+	period := p.period.Load()
+	p.period.CompareAndSwap(period, min(2*period, p.ceiling.Swap(int64(slowTick)))) // unless a call has just set it
+	early := p.e.cfg.Now()-time.Duration(p.setAt.Load()) < fastTick
+	stopped := early && !p.callComes()
 	if !p.tryLock() {
 		p.flag() // the program is in a call, and is best left to poll by itself
-		p.setTimer(next)
+		p.setTimer()
 		return
 	}
-	p.ticking = false
-	p.attend(true)
+	called := !stopped && p.calls.Load() != p.seen
+	if p.seen, p.ticking = p.calls.Load(), false; !called {
+		p.streak = 0
+		p.offerTurn(p.blockedSenders == 0)
+	} else if early {
+		p.short = min(2*p.short, fastTick) // other goroutines keep the scheduler busy
+	}
+	p.attend(called)
+}
+
+// callComes watches for a moment, without the lock.
+func (p *progress) callComes() bool {
+	calls, start := p.calls.Load(), p.e.cfg.Now()
+	for p.flag(); p.calls.Load() == calls && p.e.cfg.Now()-start < callGap; {
+		osYield() // this thread may have taken the caller's CPU
+	}
+	return p.calls.Load() != calls
 }
 
 // attend polls until all is quiet, unless a waiter does, and then releases the lock.
-func (p *progress) attend(tick bool) {
+// Called says that the program is still making calls.
+func (p *progress) attend(called bool) {
 	defer p.unlock()
-	called := p.calls != p.tickCalls
-	if tick {
-		if p.tickCalls = p.calls; !called {
-			p.streak = 0
-		}
-	}
 	for p.poller == nil && p.e.phase != closed {
-		p.woke = false
-		outcome := p.spin(nil, &p.daemon) //nolint:staticcheck // it has no context
-		on, moving := btl.OnUrgent, p.e.requests.moving > 0
-		switch {
-		case p.poller != nil || p.resuming > 0 || p.watchers > 0 && p.streak > busyStreak && (called || outcome == displaced):
-			on = 0
-		case p.watchers > 0 || p.e.scheduler.running > 0 && (!called || moving):
-			// The frame that ends a transfer is not urgent, but a collective's next round waits for it.
-			on = btl.OnAny
-		case (called || p.woke || outcome == displaced) && !moving:
-			on = 0
+		if p.woke = false; called && p.streak > busyStreak && p.watchers > 0 && p.e.requests.moving == 0 {
+			break // the next call polls
 		}
-		if on == 0 {
+		called = p.spin(nil, &p.daemon) == displaced || called //nolint:staticcheck // it has no context
+		if on := p.alertNeeded(called); on == 0 {
 			break
+		} else if !p.arm(on) {
+			continue
 		}
-		if p.arm(on) {
+		if p.deferred.Len() == 0 {
 			p.ticking = false
 			p.timer.Stop()
 			return
 		}
+		break
 	}
-	if !p.ticking && p.e.phase != closed {
-		p.ticking = true
-		p.setTimer(time.Duration(p.period.Load()))
+	if p.deferred.Len() > 0 || p.watchers > 0 && p.armed == 0 && p.poller == nil {
+		p.tickWithin(p.short)
+	} else if !p.ticking {
+		p.tickAfter(time.Duration(p.period.Load()))
 	}
+}
+
+// alertNeeded returns what the modules are to be armed for, or 0 if others will poll.
+func (p *progress) alertNeeded(called bool) btl.Alert {
+	switch moving := p.e.requests.moving > 0; {
+	case p.poller != nil || p.resuming > 0 || p.watchers > 0 && p.streak > busyStreak && called:
+		return 0
+	case p.watchers > 0 || p.e.scheduler.running > 0 && (!called || moving):
+		// The frame that ends a transfer is not urgent, but a collective's next round waits for it.
+		return btl.OnAny
+	case (called || p.woke) && !moving:
+		return 0
+	}
+	return btl.OnUrgent
 }

@@ -66,6 +66,11 @@ func (p *progress) backOff(ctx context.Context, w *waiter, s *spinState) spinOut
 	if ctx != nil && ctx.Err() != nil || w == &p.daemon && p.woke {
 		return served
 	}
+	p.collisions = 0
+	if p.offerTurn(!w.sends && w != &p.daemon); p.buffered > 0 && (p.resuming > 0 || p.wanted()) {
+		p.woke = false
+		return displaced
+	}
 	now, patience := p.e.cfg.Now(), p.patience(w)
 	if s.busy || s.turns == 0 {
 		s.quietSince, s.turns, s.yielded, s.busy = now, 0, false, false
@@ -76,13 +81,23 @@ func (p *progress) backOff(ctx context.Context, w *waiter, s *spinState) spinOut
 		p.spunInVain = p.spunInVain || w != &p.daemon
 		return idle
 	}
-	switch woke := p.woke; {
-	case woke:
+	switch piling := p.piling; {
+	case piling && !p.wanted():
+		// The goroutine that would take them may be waiting for a P, or its thread for this CPU.
+		schedule := p.buffered&(p.buffered-1) == 0
+		p.piling = false
+		if p.unlock(); schedule {
+			runtime.Gosched()
+		}
+		osYield()
+		p.lock()
+	case p.woke:
 		p.woke = false
 		p.unlock()
 		runtime.Gosched()
 		p.lock()
 	case p.wanted():
+		p.piling = false
 		p.unlock()
 		p.lock()
 	case !s.worked && (p.oversubscribed || quiet > yieldAfter):
@@ -94,13 +109,19 @@ func (p *progress) backOff(ctx context.Context, w *waiter, s *spinState) spinOut
 	switch {
 	case w.ready:
 		return served
-	case p.poller != w && p.poller != nil && p.poller != &p.daemon || p.calls-s.calls > maxCallsBeside || p.e.phase == closed:
+	case p.poller != w && p.poller != nil && p.poller != &p.daemon || p.calls.Load()-s.calls > p.callsBeside() || p.e.phase == closed:
 		return displaced
 	}
-	if p.poller = w; p.armed != 0 {
-		p.disarm()
-	}
+	p.poller = w
+	p.disarm()
 	return spinning
+}
+
+func (p *progress) callsBeside() uint64 {
+	if p.buffered > 0 {
+		return 0
+	}
+	return maxCallsBeside
 }
 
 // patience is how long w polls in vain.

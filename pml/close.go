@@ -94,7 +94,6 @@ func (e *Engine) Close() error {
 		errs = append(errs, m.Close())
 		m.memory = nil // its registrations have gone with it
 	}
-	e.progress.modules, e.progress.latest = nil, newModule(e, noModule{})
 	for _, p := range e.peers.all {
 		p.lanes = nil
 		p.lose(errors.New("this rank has closed its world"))

@@ -2,7 +2,6 @@ package pml
 
 import (
 	"runtime"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -33,10 +32,4 @@ func leaveCPU() {
 	if others.Clear(int(cpu)); unix.SchedSetaffinity(0, &others) == nil {
 		_ = unix.SchedSetaffinity(0, &allowed) // it has just been read, so it is valid
 	}
-}
-
-// osSleep blocks the thread, for a time too short for Go's timers. A signal may cut it short.
-func osSleep(d time.Duration) {
-	length := unix.NsecToTimespec(int64(d))
-	_ = unix.Nanosleep(&length, nil)
 }

@@ -4,7 +4,6 @@ package pml
 
 import (
 	"runtime"
-	"time"
 )
 
 // osYield stays within the process, since that is where all ranks are.
@@ -13,5 +12,3 @@ func osYield() { runtime.Gosched() }
 func contextSwitches() int64 { return 0 }
 
 func leaveCPU() {}
-
-func osSleep(d time.Duration) { time.Sleep(d) }

@@ -97,7 +97,7 @@ func (e *Engine) AddModule(m btl.Module) {
 		_ = m.Close() // it has carried nothing
 		return
 	}
-	e.progress.add(newModule(e, m))
+	e.progress.modules = append(e.progress.modules, newModule(e, m))
 }
 
 // Wake is the btl.Config.Wake of the engine's modules.

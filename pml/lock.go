@@ -69,7 +69,7 @@ func (p *progress) unlock() {
 func (p *progress) leave() { p.e.leave(nil) }
 
 func (e *Engine) enterSlowly() *call {
-	if e.progress.lock(); e.cfg.Observe == nil {
+	if e.progress.admit(); e.cfg.Observe == nil {
 		return nil
 	}
 	e.current = &call{Call: e.cfg.Observe()}
@@ -81,7 +81,7 @@ func (p *progress) leaveSlowly(c *call) {
 		c.left = true
 		c.Leave(c.idle)
 	}
-	p.calls++
+	p.calls.Add(1)
 	p.handOver()
 	p.unlock()
 }

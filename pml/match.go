@@ -33,6 +33,7 @@ type matcher struct {
 	messages   messageIndex
 	posts      uint64  // for the watchdog
 	expected   request // see expect. Its handle is 0
+	vacant     bool    // no receive and no message here matches its key
 
 	spare      [bits.UintSize]*node[message] // by the size class of their data
 	spareBytes int
@@ -61,9 +62,12 @@ type message struct {
 // size the least that will do. It reports whether the message came whole; otherwise nothing has happened.
 func (m *matcher) expect(from *peer, k key) bool {
 	r := &m.expected
-	if len(r.buf.Data) <= from.oneFrame && (m.isEmpty() || m.findMessage(k) == nil) &&
-		(m.posted.first == nil && m.receives.size == 0 || m.findReceive(k) == nil) {
-		r.node.key, r.state = k, posted
+	if !m.vacant || r.node.key != k {
+		r.node.key = k
+		m.vacant = (m.isEmpty() || m.findMessage(k) == nil) && (m.posted.first == nil && m.receives.size == 0 || m.findReceive(k) == nil)
+	}
+	if m.vacant && len(r.buf.Data) <= from.oneFrame {
+		r.state = posted
 		m.e.progress.pollBriefly(expectedHandle, true)
 	}
 	came := r.state == ended
@@ -76,7 +80,7 @@ const expectedHandle = 1
 
 // stopExpecting is for when the next message with the expected key may not be the right one.
 func (m *matcher) stopExpecting() {
-	if m.expected.state == posted {
+	if m.vacant = false; m.expected.state == posted {
 		m.expected.state, m.e.progress.brief = unused, 0
 	}
 }
@@ -108,7 +112,7 @@ func (m *matcher) post(r *request) {
 	case r.role == probing:
 		m.probes.push(&r.node)
 	default:
-		m.posts++
+		m.posts, m.vacant = m.posts+1, false
 		m.posted.push(&r.node)
 	}
 }
@@ -236,6 +240,7 @@ func (m *matcher) keep(msg *message) {
 	if m.unexpected.push(&msg.node); msg.node.key == m.expected.node.key {
 		m.stopExpecting()
 	}
+	m.e.progress.noteUnexpected()
 	m.probes.each(func(probe *request) {
 		if probe.node.key.matches(msg.node.key) {
 			probe.admit(&msg.envelope, msg.size)

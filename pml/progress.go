@@ -31,6 +31,8 @@ type progress struct {
 	last     bool   // the call then returns
 	enough   bool   // the poller would rather return than take more frames
 	woke     bool   // a goroutine has been made runnable since the poller last yielded
+	buffered int    // unexpected messages that the poller has kept
+	piling bool // it is time to let others have them
 	poller   *waiter
 	closer   *waiter // of Drain
 	watchers int     // parked goroutines, and requests with a channel or a callback
@@ -38,6 +40,7 @@ type progress struct {
 	spare    *waiter
 
 	contention
+	turns
 	backoff
 	background
 }
@@ -85,8 +88,8 @@ func (p *progress) pollBriefly(h Handle, last bool) bool {
 	if p.impatient || p.armed != 0 {
 		return false
 	}
-	p.brief, p.last, p.enough = h, last, false
-	for polls := p.latest.interval; polls > 0 && atomic.LoadUint32(&p.state)&wanted == 0 && !p.woke; polls-- {
+	p.brief, p.last, p.enough, p.piling = h, last, false, false
+	for polls := p.latest.interval; polls > 0 && atomic.LoadUint32(&p.state)&wanted == 0 && !p.piling; polls-- {
 		if m := p.latest; !m.cheap || (p.polls+1)%otherModulesEvery == 0 || len(p.e.rendezvous.backlog) > 0 || p.e.scheduler.runnable.first != nil {
 			p.poll(false)
 		} else {
@@ -116,6 +119,9 @@ func (p *progress) changed(r *request) {
 }
 
 func (p *progress) signal(w *waiter) {
+	if w.sends {
+		p.blockedSenders--
+	}
 	if w.ready = true; w == p.poller {
 		p.enough = w.last
 	} else {

@@ -13,6 +13,7 @@ import (
 type waiter struct {
 	ready   bool
 	last    bool // its call returns once it is ready
+	sends   bool // it waits for room in a lane
 	parked  bool
 	bell    chan struct{}
 	next    *waiter // in the spare list
@@ -24,7 +25,7 @@ func (p *progress) newWaiter(last bool) *waiter {
 	if w == nil {
 		w = &waiter{bell: make(chan struct{}, 1)}
 	}
-	p.spare, w.ready, w.last = w.next, false, last
+	p.spare, w.ready, w.last, w.sends = w.next, false, last, false
 	return w
 }
 
@@ -33,10 +34,15 @@ func (p *progress) releaseWaiter(w *waiter) { w.next, p.spare = p.spare, w }
 // waitFor is wait for the next change in a request.
 func (p *progress) waitFor(ctx context.Context, r *request, last bool) bool {
 	w := p.newWaiter(last)
+	if w.sends = r.role == sending && r.state == queued; w.sends {
+		p.blockedSenders++
+	}
 	r.waiters = append(r.waiters, w)
 	ready := p.wait(ctx, w)
 	if !ready {
-		r.forget(w)
+		if r.forget(w); w.sends {
+			p.blockedSenders--
+		}
 	}
 	p.releaseWaiter(w)
 	return ready
@@ -66,11 +72,9 @@ func (p *progress) wait(ctx context.Context, w *waiter) bool {
 
 // spin polls as w, until there is a reason to stop.
 func (p *progress) spin(ctx context.Context, w *waiter) (outcome spinOutcome) {
-	if p.armed != 0 {
-		p.disarm()
-	}
-	p.poller = w
-	s := spinState{calls: p.calls}
+	p.disarm()
+	p.poller, p.buffered, p.piling = w, 0, false
+	s := spinState{calls: p.calls.Load()}
 	for outcome == spinning {
 		// Where a poll in vain would end the spin or yield the CPU, each one counts.
 		impatient := p.impatient || w == &p.daemon
@@ -78,7 +82,7 @@ func (p *progress) spin(ctx context.Context, w *waiter) (outcome spinOutcome) {
 		s.busy = s.busy || s.worked
 		if s.polls++; w.ready {
 			outcome = served
-		} else if s.polls&p.latest.interval == 0 || impatient && !s.worked || p.woke || p.wanted() {
+		} else if s.polls&p.latest.interval == 0 || impatient && !s.worked || p.woke || p.piling || p.wanted() {
 			outcome = p.backOff(ctx, w, &s)
 		}
 	}
@@ -104,24 +108,46 @@ func (p *progress) park(ctx context.Context, w *waiter, why spinOutcome) {
 	}
 	select {
 	case <-w.bell:
-		p.lock()
 	case <-done:
 		p.lock()
 		p.wake(w)
+		p.unlock()
 		<-w.bell
 	}
+	p.resume()
+}
+
+// wake is for a waiter that is not the poller: it is parked, or has stepped aside.
+func (p *progress) wake(w *waiter) {
+	if !w.parked {
+		p.woke = true
+		return
+	}
+	w.parked = false
+	if w.sends && w.ready && p.e.phase != closed && (p.resuming > 0 || p.poller != nil && p.poller.sends || p.brief != 0) {
+		p.watchers--
+		p.enqueue(w)
+		return
+	}
+	p.countWatchers(-1)
+	p.resuming++
+	w.bell <- struct{}{}
+}
+
+// resume takes the lock for a goroutine that has been woken.
+func (p *progress) resume() {
+	p.lock()
 	if p.resuming--; p.resuming == 0 {
 		p.woke = false
 	}
 }
 
-// wake is for a waiter that is not the poller: it is parked, or has stepped aside.
-func (p *progress) wake(w *waiter) {
-	if p.woke = true; w.parked {
-		w.parked = false
-		p.countWatchers(-1)
-		p.resuming++
-		w.bell <- struct{}{}
+// noteUnexpected keeps a poller from piling up messages that another goroutine would take if it could run.
+func (p *progress) noteUnexpected() {
+	const yieldEvery = 64
+	p.offerTurn(true)
+	if p.buffered++; p.resuming > 0 || p.wanted() || p.buffered%yieldEvery == 0 {
+		p.enough, p.piling = true, true
 	}
 }
 
@@ -134,6 +160,6 @@ func (p *progress) signalCloser() {
 
 // countWatchers takes a watcher that comes or goes as a sign that the goroutine which made the last calls may stop.
 func (p *progress) countWatchers(more int) {
-	p.watchers, p.streak, p.woke = p.watchers+more, 0, p.woke || more < 0
+	p.watchers, p.streak, p.short, p.woke = p.watchers+more, 0, shortTick, p.woke || more < 0
 	p.flag()
 }

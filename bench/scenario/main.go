@@ -33,17 +33,31 @@ func main() {
 
 // median times nine runs of f, which all ranks of c start together.
 func median(c *mpi.Comm, f func() error) (time.Duration, error) {
-	times := make([]time.Duration, 9)
-	for i := range times {
-		err := c.Barrier()
-		start := time.Now()
-		if err = errors.Join(err, f()); err != nil {
-			return 0, err
-		}
-		times[i] = time.Since(start)
+	times, err := medians(c, f)
+	if err != nil {
+		return 0, err
 	}
-	slices.Sort(times)
-	return times[len(times)/2], nil
+	return times[0], nil
+}
+
+// medians is median for several functions, which take turns.
+func medians(c *mpi.Comm, fs ...func() error) ([]time.Duration, error) {
+	const runs = 9
+	times := make([][]time.Duration, len(fs))
+	for run := range runs * len(fs) {
+		err := c.Barrier()
+		start, i := time.Now(), run%len(fs)
+		if err = errors.Join(err, fs[i]()); err != nil {
+			return nil, err
+		}
+		times[i] = append(times[i], time.Since(start))
+	}
+	middle := make([]time.Duration, len(fs))
+	for i := range fs {
+		slices.Sort(times[i])
+		middle[i] = times[i][runs/2]
+	}
+	return middle, nil
 }
 
 func report(world *mpi.Comm, format string, args ...any) {

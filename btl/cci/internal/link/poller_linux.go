@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -14,28 +15,33 @@ type socket struct {
 	// ready serves the socket, which may well have nothing, and reports whether it had.
 	ready func(events uint32) bool
 	// fail ends a socket that cannot be watched.
-	fail    func(err error)
-	events  uint32
-	epoll   int // the set that it is in, or noSet
-	trusted bool
+	fail   func(err error)
+	events uint32
+	epoll  int // the set that it is in, or noSet
+	served int // times that it had something, since it was last moved or swept
 }
 
-const noSet = -1
+const (
+	noSet = -1
+	// A socket is hot from its hotAfter-th input, until a sweep finds that it has had none, or the rank sleeps.
+	maxHot, hotAfter, sweepEvery = 4, 4, 2048
+)
 
 // poller keeps sockets in two epoll sets. Go's netpoller watches the doorbell
 // set, at the price of waking a thread for every packet. So that set holds only
 // listeners and handshakes, and the data set, with the trusted links, counts in
-// it only while armed. A lone trusted link is in no set until then: reading it
-// directly is faster than asking first.
+// it only while armed. A few busy links are hot, and in no set: reading them
+// directly saves a system call for each message, and the kernel its bookkeeping.
 type poller struct {
 	clock          *Clock
 	file           *os.File // owns doorbell
 	doorbell, data int
 	rung           atomic.Bool // the doorbell set may have events
-	armed, nested  bool
+	armed          bool
 	sockets        map[int32]*socket
-	trusted        map[*socket]struct{}
-	lone           *socket
+	hot            []*socket
+	cold           int // trusted sockets in the data set
+	polls          uint32
 	listeners      []*socket
 	events         [64]unix.EpollEvent
 }
@@ -54,7 +60,7 @@ func newPoller(clock *Clock) (*poller, error) {
 	err = errors.Join(unix.SetNonblock(doorbell, true), control(doorbell, unix.EPOLL_CTL_ADD, data, 0))
 	p := &poller{
 		clock: clock, file: os.NewFile(uintptr(doorbell), "cci doorbell"), doorbell: doorbell, data: data,
-		sockets: map[int32]*socket{}, trusted: map[*socket]struct{}{},
+		sockets: map[int32]*socket{},
 	}
 	raw, rawErr := p.file.SyscallConn()
 	if err = errors.Join(err, rawErr); err != nil {
@@ -114,57 +120,37 @@ func (p *poller) remove(s *socket) {
 	delete(p.sockets, int32(s.fd))
 	unix.Close(s.fd)
 	s.fd = -1
-	if s.trusted {
-		delete(p.trusted, s)
-		p.regroup()
-	}
+	p.hot = slices.DeleteFunc(p.hot, func(other *socket) bool { return other == s })
 }
 
-func (p *poller) trust(s *socket) {
-	s.trusted = true
-	p.trusted[s] = struct{}{}
-	p.regroup()
-	if s != p.lone {
-		p.move(s, p.data)
-	}
-}
+func (p *poller) trust(s *socket) { p.move(s, p.data) }
 
-// regroup follows a change in the number of trusted sockets.
-func (p *poller) regroup() {
-	if p.lone != nil && p.lone.fd >= 0 {
-		p.move(p.lone, p.data)
-	}
-	p.lone = nil
-	if len(p.trusted) == 1 {
-		for p.lone = range p.trusted {
-			break
+// cool puts hot sockets back in the data set: all, or those that have been idle.
+func (p *poller) cool(all bool) {
+	p.hot = slices.DeleteFunc(p.hot, func(s *socket) bool {
+		cold := all || s.served == 0
+		if s.served = 0; cold {
+			p.move(s, p.data)
 		}
-	}
-	p.setArmed(p.armed)
+		return cold
+	})
 }
 
 func (p *poller) setArmed(armed bool) {
-	p.armed = armed
-	if p.lone != nil {
-		set := noSet
-		if armed {
-			set = p.doorbell
-		}
-		p.move(p.lone, set)
+	var events uint32
+	if p.armed = armed; armed {
+		p.cool(true)
+		events = unix.EPOLLIN
 	}
-	if nested := armed && len(p.trusted) > 1; nested != p.nested {
-		p.nested = nested
-		var events uint32
-		if nested {
-			events = unix.EPOLLIN
-		}
-		_ = control(p.doorbell, unix.EPOLL_CTL_MOD, p.data, events) // allocates nothing, so cannot fail
-	}
+	_ = control(p.doorbell, unix.EPOLL_CTL_MOD, p.data, events) // allocates nothing, so cannot fail
 }
 
 func (p *poller) move(s *socket, set int) {
 	if s.epoll == set {
 		return
+	}
+	if s.epoll == p.data {
+		p.cold--
 	}
 	if s.epoll != noSet {
 		_ = control(s.epoll, unix.EPOLL_CTL_DEL, s.fd, 0) // it is a member
@@ -180,6 +166,8 @@ func (p *poller) move(s *socket, set int) {
 				s.fail(err)
 			}
 		})
+	} else if set == p.data {
+		p.cold++
 	}
 }
 
@@ -203,25 +191,36 @@ func (p *poller) Poll() (busy bool) {
 			busy = true
 		}
 	}
-	switch s := p.lone; {
-	case s != nil && s.events == unix.EPOLLIN:
-		return s.ready(unix.EPOLLIN) || busy
-	case s != nil:
-		events := readyNow(s.fd, s.events)
-		return events != 0 && s.ready(events) || busy
-	case len(p.trusted) > 0:
-		return p.serve(epollReady(p.data, p.events[:])) || busy
+	if p.polls++; p.polls%sweepEvery == 0 {
+		p.cool(false)
 	}
-	return busy
+	for i := 0; i < len(p.hot); i++ { // a socket may close meanwhile
+		s, events := p.hot[i], uint32(unix.EPOLLIN)
+		if s.events != unix.EPOLLIN {
+			events = readyNow(s.fd, s.events)
+		}
+		if events != 0 && s.ready(events) {
+			s.served, busy = s.served+1, true
+		}
+	}
+	return p.cold > 0 && p.serve(epollReady(p.data, p.events[:])) || busy
 }
 
 func (p *poller) serve(events []unix.EpollEvent) (busy bool) {
 	for _, event := range events {
 		if s := p.sockets[event.Fd]; s != nil && s.ready(event.Events) {
 			busy = true
+			p.warm(s)
 		}
 	}
 	return busy
+}
+
+func (p *poller) warm(s *socket) {
+	if s.served++; s.epoll == p.data && s.served >= hotAfter && len(p.hot) < maxHot && !p.armed {
+		p.move(s, noSet)
+		p.hot = append(p.hot, s)
+	}
 }
 
 func (p *poller) Arm() bool {

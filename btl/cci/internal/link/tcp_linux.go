@@ -33,16 +33,10 @@ func NewTCP(clock *Clock) (Network, error) {
 }
 
 // tuneTCP sets options that an accepted socket inherits from its listener.
-func tuneTCP(fd int, local netip.Addr) {
-	prefer(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-	if local.IsLoopback() {
-		// Loopback has no congestion, and the pacing of a default such as BBR only slows it.
-		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
-	}
-}
+func tuneTCP(fd int) { prefer(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) }
 
 func (n *tcpNetwork) Listen(addr netip.Addr, accept func(Link)) (netip.AddrPort, error) {
-	fd, at, err := openSocket(unix.SOCK_STREAM, addr, func(fd int) { tuneTCP(fd, addr) }, func(fd int) error {
+	fd, at, err := openSocket(unix.SOCK_STREAM, addr, tuneTCP, func(fd int) error {
 		return os.NewSyscallError("listen", unix.Listen(fd, 1<<16))
 	})
 	if err != nil {
@@ -74,7 +68,7 @@ func (n *tcpNetwork) acceptSome(listener *socket, accept func(Link)) bool {
 
 func (n *tcpNetwork) Dial(from netip.Addr, to netip.AddrPort) (Link, error) {
 	fd, _, err := dialSocket(unix.SOCK_STREAM, from, to, func(fd int) {
-		tuneTCP(fd, from)
+		tuneTCP(fd)
 		prefer(fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1) // lets links share ports
 	})
 	if err != nil {

@@ -4,6 +4,7 @@ run:
 linters:
   default: standard
   enable:
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -14,6 +15,71 @@ linters:
     - unparam
     - usetesting
   settings:
+    depguard: # imports point down the layers of docs/architecture.md. Tests may reach up
+      rules:
+        launcher:
+          list-mode: lax
+          files: ["${config-path}/launcher/**", "${config-path}/internal/launch/**", "!$test"]
+          deny: &upward [{pkg: github.com/rankwire/rankwire, desc: imports point only down}]
+          allow:
+            - github.com/rankwire/rankwire/launcher
+            - github.com/rankwire/rankwire/internal/launch
+            - github.com/rankwire/rankwire/mpi
+            - github.com/rankwire/rankwire/internal/rank
+            - github.com/rankwire/rankwire/internal/boot
+            - github.com/rankwire/rankwire/pml
+            - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/mem
+        mpi:
+          list-mode: lax
+          files: ["${config-path}/mpi/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/rankwire/rankwire/mpi
+            - github.com/rankwire/rankwire/internal/rank
+            - github.com/rankwire/rankwire/internal/boot
+            - github.com/rankwire/rankwire/pml
+            - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/mem
+        rank:
+          list-mode: lax
+          files: ["${config-path}/internal/rank/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/rankwire/rankwire/internal/rank
+            - github.com/rankwire/rankwire/internal/boot
+            - github.com/rankwire/rankwire/pml
+            - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/mem
+        boot:
+          list-mode: lax
+          files: ["${config-path}/internal/boot/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/rankwire/rankwire/internal/boot
+            - github.com/rankwire/rankwire/pml
+            - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/mem
+        pml:
+          list-mode: lax
+          files: ["${config-path}/pml/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/rankwire/rankwire/btl$
+            - github.com/rankwire/rankwire/internal/mem
+        btl:
+          list-mode: lax
+          files: ["${config-path}/btl/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/mem
+        mem:
+          list-mode: lax
+          files: ["${config-path}/internal/mem/**", "!$test"]
+          deny: *upward
+          allow:
+            - github.com/rankwire/rankwire/internal/mem
     testifylint:
       disable:
         - require-error # ranks run in goroutines, where assert is often the right call

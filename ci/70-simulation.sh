@@ -24,5 +24,6 @@ plant() {
 }
 
 plant "only half of the kept frames are sent again" pml/replay.go 's/p.unsent, p.unsentEnd = p.copies.Len(), /p.unsent, p.unsentEnd = p.copies.Len()\/2, /'
-plant "a sender lets go of its buffer before the last ask" pml/rendezvous.go 's/r.parts == 0 && r.lastAsked/r.parts == 0/'
+plant "a sender lets go of its buffer before the FIN" pml/rendezvous.go 's/t.parts == 0 && t.finished/t.parts == 0/'
+plant "the fast path passes a message that is waiting" pml/match.go 's/m.vacant = (m.isEmpty() || m.findMessage(k) == nil) &&/m.vacant =/'
 plant "a rank keeps its own verdict" pml/agree.go 's/copy(own, heard)/own[0] = verdict/'

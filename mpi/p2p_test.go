@@ -314,3 +314,22 @@ func TestRecvAppendOfEmptyElementsHasNoRoomForBytes(t *testing.T) {
 		}
 	})
 }
+
+// One goroutine drives both ranks, so no receive has to wait. ci/83-path.sh counts the files that this crosses.
+func TestSmallMessagesArriveInTurn(t *testing.T) {
+	const messages = 100_000
+	sender, done := make(chan *mpi.Comm), make(chan struct{})
+	pair(t, func(_ *testing.T, c *mpi.Comm) {
+		sender <- c
+		<-done
+	}, func(t *testing.T, c *mpi.Comm) {
+		defer close(done)
+		other, out, in := <-sender, make([]int64, 1), make([]int64, 1)
+		for out[0] = 1; out[0] <= messages; out[0]++ {
+			sendErr := mpi.Send(other, out, 1, 0)
+			if _, err := mpi.Recv(c, in, 0, 0); sendErr != nil || err != nil || in[0] != out[0] {
+				t.Fatalf("message %d came as %d: %v, %v", out[0], in[0], sendErr, err)
+			}
+		}
+	})
+}

@@ -76,7 +76,7 @@ func newView[T any](buf []T, block int, repeats []pml.Dim) View[T] {
 		repeats[i].Stride *= size
 	}
 	l, span := layout.New(block*size, repeats)
-	return View[T]{buf[:span/size], l}
+	return View[T]{buf[:span/size], (*pml.Layout)(l)}
 }
 
 // IsendView is Isend of the elements of a view.

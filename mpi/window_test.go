@@ -1,6 +1,7 @@
 package mpi_test
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"runtime"
@@ -252,4 +253,50 @@ func TestWindowMayBeClosedWhileAnotherGoroutineUsesIt(t *testing.T) {
 			readers.Wait()
 		}
 	})
+}
+
+func TestAccessThatRacesWithCloseGivesItsValueOrAnError(t *testing.T) {
+	mpitest.RunProcs(t, 2, func(t *testing.T, c *mpi.Comm) {
+		for range 20 {
+			w, err := mpi.NewWindow[byte](c, large)
+			require.NoError(t, err)
+			want := patterned(large, 1)
+			copy(w.Local(), want)
+			require.NoError(t, w.Fence())
+			var readers sync.WaitGroup
+			for rank := range 2 {
+				readers.Go(func() {
+					got := make([]byte, large)
+					err := w.Get(got, rank, 0)
+					for ; err == nil && bytes.Equal(want, got); err = w.Get(got, rank, 0) {
+						runtime.Gosched()
+					}
+					assert.ErrorIs(t, err, mpi.ErrInvalid)
+				})
+			}
+			require.NoError(t, w.Close())
+			readers.Wait()
+		}
+	})
+}
+
+func TestFetchAndOpWrapsRoundInEveryWidthAndSparesItsNeighbours(t *testing.T) {
+	bothWays(t, 2, func(t *testing.T, c *mpi.Comm) {
+		fetchAndAdd[int8](t, c)
+		fetchAndAdd[int32](t, c)
+		fetchAndAdd[int64](t, c)
+	})
+}
+
+func fetchAndAdd[T int8 | int32 | int64](t *testing.T, c *mpi.Comm) {
+	w, err := mpi.NewWindow[T](c, 3)
+	require.NoError(t, err)
+	for _, want := range []T{0, -2, -4} {
+		old, err := w.FetchAndOp(-2, 1-c.Rank(), 1, mpi.Sum)
+		require.NoError(t, err)
+		require.Equal(t, want, old)
+	}
+	require.NoError(t, w.Fence())
+	assert.Equal(t, []T{0, -6, 0}, w.Local())
+	require.NoError(t, w.Close())
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-
-	"github.com/rankwire/rankwire/internal/mem/layout"
 )
 
 // What Config.Strict does. Since every send waits for its match, a message that is never
@@ -50,11 +48,11 @@ func (r *request) checksum() (sum uint32) {
 		return crc32.ChecksumIEEE(r.buf.Data)
 	}
 	// The gaps of a layout are the program's to write.
-	var cursor layout.Cursor
+	var at cursor
 	piece := make([]byte, min(r.size, 32<<10))
 	for left := r.size; left > 0; left -= len(piece) {
 		piece = piece[:min(len(piece), left)]
-		cursor.Pack(r.buf.Layout, piece, r.buf.Data)
+		at.Pack(r.buf.layout(), piece, r.buf.Data)
 		sum = crc32.Update(sum, crc32.IEEETable, piece)
 	}
 	return sum

@@ -3,7 +3,6 @@ package pml
 import (
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/bulk"
-	"github.com/rankwire/rankwire/internal/mem/layout"
 )
 
 // How a message is cut into frames, and the eager message that takes several. If its
@@ -31,8 +30,8 @@ func (p *peer) fragmentSize(total int) int {
 func (r *request) pack(fragment []byte, offset int) {
 	switch t := r.transfer; {
 	case r.buf.Layout != nil:
-		t.cursor.Seek(r.buf.Layout, offset)
-		t.cursor.Pack(r.buf.Layout, fragment, r.buf.Data)
+		t.cursor.Seek(r.buf.layout(), offset)
+		t.cursor.Pack(r.buf.layout(), fragment, r.buf.Data)
 	case t.method == Bypass:
 		bulk.Bypass(fragment, r.buf.Data[offset:])
 	case r.size >= largeBuffer:
@@ -53,10 +52,10 @@ func (r *request) store(fragment []byte, offset int) {
 	case r.buf.Layout == nil:
 		copy(r.buf.Data[offset:], fragment)
 	case t == nil:
-		new(layout.Cursor).Unpack(r.buf.Layout, r.buf.Data, fragment)
+		new(cursor).Unpack(r.buf.layout(), r.buf.Data, fragment)
 	default:
-		t.cursor.Seek(r.buf.Layout, offset)
-		t.cursor.Unpack(r.buf.Layout, r.buf.Data, fragment)
+		t.cursor.Seek(r.buf.layout(), offset)
+		t.cursor.Unpack(r.buf.layout(), r.buf.Data, fragment)
 	}
 }
 

@@ -2,6 +2,7 @@ package pml_test
 
 import (
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -119,4 +120,23 @@ func TestCollectiveGoesOnAfterATransferWhileItsRankMakesNoCall(t *testing.T) {
 	_, err := s.engines[1].Wait(t.Context(), asking)
 	require.NoError(t, err)
 	require.Equal(t, []byte{7}, answer)
+}
+
+func TestTradeStillRunsACollectiveOfTwoInPlace(t *testing.T) {
+	s := newStage(t, 2)
+	s.connect()
+	var both sync.WaitGroup
+	for rank, receive := range []pml.Action{pml.RecvAfter, pml.RecvBefore} {
+		s.engines[rank].Attend()
+		both.Go(func() {
+			buf := []byte{byte(rank + 1)}
+			ok, err := s.comms[rank].Trade(t.Context(), &pml.Trade{
+				Elem: 1, Sends: true, Receive: receive, Out: buf, In: buf, Combine: func(dst, a, b []byte) { dst[0] = 10*a[0] + b[0] },
+			})
+			assert.True(t, ok)
+			assert.NoError(t, err)
+			assert.Equal(t, []byte{12}, buf)
+		})
+	}
+	both.Wait()
 }

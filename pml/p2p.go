@@ -25,18 +25,26 @@ type Buffer struct {
 	Elem uint32
 }
 
-type (
-	// Layout is a regular pattern of blocks, the first of which starts its buffer.
-	Layout = layout.Layout
-	// Dim repeats what is inside it Count times, Stride bytes apart.
-	Dim = layout.Dim
-)
+// Layout is a regular pattern of blocks, the first of which starts its buffer.
+type Layout struct {
+	// Block is the length of each run of adjacent bytes.
+	Block int
+	// Dims repeat the block, the one that varies fastest first. There is at least one.
+	Dims []Dim
+}
+
+// Dim repeats what is inside it Count times, Stride bytes apart.
+type Dim struct{ Count, Stride int }
+
+type cursor = layout.Cursor[Dim]
+
+func (b *Buffer) layout() *layout.Layout[Dim] { return (*layout.Layout[Dim])(b.Layout) }
 
 func (b *Buffer) size() int {
 	if b.Layout == nil {
 		return len(b.Data)
 	}
-	return layout.Size(b.Layout)
+	return b.layout().Size()
 }
 
 // accepts reports whether the elements of a message fit the buffer's.
@@ -119,7 +127,7 @@ func (p *peer) writeEager(k key, buf *Buffer, flags btl.Flags, r *node[request])
 	if buf.Layout == nil {
 		copy(frame[eagerSize:], buf.Data)
 	} else {
-		new(layout.Cursor).Pack(buf.Layout, frame[eagerSize:], buf.Data)
+		new(cursor).Pack(buf.layout(), frame[eagerSize:], buf.Data)
 	}
 	if p.keeping {
 		p.keep(frame)

@@ -32,7 +32,7 @@ type progress struct {
 	enough   bool   // the poller would rather return than take more frames
 	woke     bool   // a goroutine has been made runnable since the poller last yielded
 	buffered int    // unexpected messages that the poller has kept
-	piling bool // it is time to let others have them
+	piling   bool   // it is time to let others have them
 	poller   *waiter
 	closer   *waiter // of Drain
 	watchers int     // parked goroutines, and requests with a channel or a callback

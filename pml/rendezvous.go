@@ -5,7 +5,6 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/fifo"
-	"github.com/rankwire/rankwire/internal/mem/layout"
 )
 
 // rendezvous moves the messages that wait for their match.
@@ -44,7 +43,7 @@ type transfer struct {
 }
 
 type protocol struct {
-	cursor    layout.Cursor
+	cursor    cursor
 	written   int // of a long eager message
 	remote    Handle
 	method    Method

@@ -13,11 +13,11 @@ import (
 // of a send that has waited for room, if another goroutine is already filling the lane again.
 // It goes on when the goroutine that makes the calls has had its turn, has stopped, or waits for a message.
 type turns struct {
-	deferred       fifo.Ring[*waiter]
-	turnStart, turn      time.Duration
-	collisions     int // in a row, with no long wait between them
-	lastCollision  time.Duration
-	blockedSenders int // goroutines that wait for room in a lane
+	deferred        fifo.Ring[*waiter]
+	turnStart, turn time.Duration
+	collisions      int // in a row, with no long wait between them
+	lastCollision   time.Duration
+	blockedSenders  int // goroutines that wait for room in a lane
 }
 
 const (

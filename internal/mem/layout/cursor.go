@@ -2,7 +2,7 @@ package layout
 
 // Cursor is a place in the packed form of one Layout, so that a message can be packed a
 // fragment at a time. Its zero value is the start.
-type Cursor struct {
+type Cursor[D Dim] struct {
 	offset   int
 	row      int // a row is one pass of Dims[0]
 	rowStart int // in the buffer
@@ -11,44 +11,44 @@ type Cursor struct {
 }
 
 // Seek moves to an offset. That costs nothing where the last fragment ended.
-func (c *Cursor) Seek(l *Layout, offset int) {
+func (c *Cursor[D]) Seek(l *Layout[D], offset int) {
 	if offset != c.offset {
 		blocks := offset / l.Block
 		c.offset, c.within = offset, offset%l.Block
-		c.enterRow(l, blocks/l.Dims[0].Count)
-		c.block = blocks % l.Dims[0].Count
+		c.enterRow(l, blocks/dim(l.Dims[0]).Count)
+		c.block = blocks % dim(l.Dims[0]).Count
 	}
 }
 
-func (c *Cursor) enterRow(l *Layout, row int) {
+func (c *Cursor[D]) enterRow(l *Layout[D], row int) {
 	c.row, c.rowStart, c.block = row, 0, 0
 	for _, d := range l.Dims[1:] {
-		c.rowStart += row % d.Count * d.Stride
-		row /= d.Count
+		c.rowStart += row % dim(d).Count * dim(d).Stride
+		row /= dim(d).Count
 	}
 }
 
 // Pack fills packed with the next bytes that l picks out of buf.
-func (c *Cursor) Pack(l *Layout, packed, buf []byte) {
+func (c *Cursor[D]) Pack(l *Layout[D], packed, buf []byte) {
 	for len(packed) > 0 {
 		at, size, count := c.next(l, len(packed))
-		copyBlocks(packed, size, buf[at:], l.Dims[0].Stride, size, count)
+		copyBlocks(packed, size, buf[at:], dim(l.Dims[0]).Stride, size, count)
 		packed = packed[size*count:]
 	}
 }
 
 // Unpack is the reverse of Pack.
-func (c *Cursor) Unpack(l *Layout, buf, packed []byte) {
+func (c *Cursor[D]) Unpack(l *Layout[D], buf, packed []byte) {
 	for len(packed) > 0 {
 		at, size, count := c.next(l, len(packed))
-		copyBlocks(buf[at:], l.Dims[0].Stride, packed, size, size, count)
+		copyBlocks(buf[at:], dim(l.Dims[0]).Stride, packed, size, size, count)
 		packed = packed[size*count:]
 	}
 }
 
 // next steps over whole blocks of one row, or else a part of one block, within most bytes.
-func (c *Cursor) next(l *Layout, most int) (at, size, count int) {
-	row := l.Dims[0]
+func (c *Cursor[D]) next(l *Layout[D], most int) (at, size, count int) {
+	row := dim(l.Dims[0])
 	at, size, count = c.rowStart+c.block*row.Stride+c.within, l.Block, row.Count-c.block
 	if c.within > 0 || most < size {
 		size, count = min(size-c.within, most), 1

@@ -2,43 +2,46 @@
 // from their packed form.
 package layout
 
-// Layout is a regular pattern of blocks, the first of which starts its buffer.
-type Layout struct {
-	// Block is the length of each run of adjacent bytes.
+// Layout is a regular pattern of blocks, the first of which starts its buffer. Block is the
+// length of each, and Dims repeat it, the one that varies fastest first. There is at least one.
+// D is a parameter so that pml.Layout, which is released, converts to this.
+type Layout[D Dim] struct {
 	Block int
-	// Dims repeat the block, the one that varies fastest first. There is at least one.
-	Dims []Dim
+	Dims  []D
 }
 
 // Dim repeats what is inside it Count times, Stride bytes apart.
-type Dim struct{ Count, Stride int }
+type Dim interface{ ~struct{ Count, Stride int } }
+
+type dim = struct{ Count, Stride int }
 
 // New merges the repeats, fastest first, that leave no gap. It returns nil if all bytes
 // are then adjacent, and the distance from the first byte to the end of the last.
-func New(block int, repeats []Dim) (l *Layout, span int) {
+func New[D Dim](block int, repeats []D) (l *Layout[D], span int) {
 	span = block
-	var dims []Dim
-	for _, d := range repeats {
+	var dims []D
+	for _, repeat := range repeats {
+		d := dim(repeat)
 		span += (d.Count - 1) * d.Stride
 		switch {
 		case d.Count == 1:
 		case dims == nil && d.Stride == block:
 			block *= d.Count
 		default:
-			dims = append(dims, d)
+			dims = append(dims, repeat)
 		}
 	}
 	if dims == nil {
 		return nil, span
 	}
-	return &Layout{block, dims}, span
+	return &Layout[D]{block, dims}, span
 }
 
 // Size returns the length of l's packed form.
-func Size(l *Layout) int {
+func (l *Layout[D]) Size() int {
 	n := l.Block
 	for _, d := range l.Dims {
-		n *= d.Count
+		n *= dim(d).Count
 	}
 	return n
 }

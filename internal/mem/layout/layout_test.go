@@ -8,7 +8,7 @@ import (
 )
 
 // places lists where each byte of the packed form lies.
-func places(block int, repeats []Dim) []int {
+func places(block int, repeats []dim) []int {
 	var all []int
 	for i := range block {
 		all = append(all, i)
@@ -27,9 +27,9 @@ func places(block int, repeats []Dim) []int {
 func TestFragmentsInAnyOrderMoveJustTheirBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		block := rapid.SampledFrom([]int{1, 3, 4, 8, 16, 24}).Draw(t, "block")
-		var repeats []Dim
+		var repeats []dim
 		for extent, n := block, rapid.IntRange(1, 3).Draw(t, "dims"); len(repeats) < n; {
-			d := Dim{rapid.IntRange(1, 5).Draw(t, "count"), extent + rapid.IntRange(0, 9).Draw(t, "gap")}
+			d := dim{rapid.IntRange(1, 5).Draw(t, "count"), extent + rapid.IntRange(0, 9).Draw(t, "gap")}
 			repeats, extent = append(repeats, d), d.Count*d.Stride
 		}
 		want := places(block, repeats)
@@ -39,13 +39,13 @@ func TestFragmentsInAnyOrderMoveJustTheirBytes(t *testing.T) {
 			require.Len(t, want, span)
 			return
 		}
-		require.Len(t, want, Size(l))
+		require.Len(t, want, l.Size())
 
 		buf, got, expected := make([]byte, span), make([]byte, span), make([]byte, span)
 		for i := range buf {
 			buf[i] = byte(1 + i%251)
 		}
-		var reader, writer Cursor
+		var reader, writer Cursor[dim]
 		for offset, fragments := 0, 0; fragments < 8; fragments++ {
 			if offset == len(want) || rapid.Bool().Draw(t, "seek") {
 				offset = rapid.IntRange(0, len(want)-1).Draw(t, "offset")

@@ -135,7 +135,7 @@ type Handler interface {
 type Endpoint interface {
 	Limits() Limits
 	// Reserve returns n bytes for the caller to fill, and Commit must be the next
-	// call into the module. It fails with ErrTooLarge above Limits.MaxPayload,
+	// call into the module, Fill aside. It fails with ErrTooLarge above Limits.MaxPayload,
 	// with ErrBusy while there is no room, and with ErrClosed. The first two
 	// leave the endpoint usable.
 	Reserve(n int) ([]byte, error)
@@ -144,6 +144,13 @@ type Endpoint interface {
 	// Close gives the lane up. The peer gets the committed frames, and then Lost.
 	// This side's handler gets Done for unfinished operations, and Lost, in a later Poll.
 	Close()
+}
+
+// Filler is implemented by an endpoint that has a better way than copy to fill a large frame.
+type Filler interface {
+	// Fill is copy(dst, src), where dst is the rest of the reserved frame. The caller does not
+	// read the frame afterwards. Src may be longer: all that is left of a message.
+	Fill(dst, src []byte)
 }
 
 // Flags say how soon a frame matters.
@@ -171,6 +178,9 @@ type Limits struct {
 	// CPUCopy says that Get and Put are copies made by the caller's CPU. Then two
 	// ranks can share one transfer, and frames may well be faster.
 	CPUCopy bool
+	// Fragment, with CPUCopy, is the least part of a message that is worth a frame of its
+	// own, so that both ranks copy at once. Zero leaves it to the engine.
+	Fragment int
 	// Latency and Bandwidth (bytes a second) are estimates, for comparing lanes.
 	Latency   time.Duration
 	Bandwidth int64

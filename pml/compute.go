@@ -46,7 +46,7 @@ func (run *run) work(step *Step, n int) {
 	switch dst, a := step.Dst[from:][:n], step.A[from:]; {
 	case step.Action == CombineStep:
 		run.schedule.Combine(dst, a[:n], step.B[from:][:n])
-	case len(step.Dst) >= largeBuffer:
+	case len(step.Dst) >= bulk.Uncached:
 		bulk.Copy(dst, a)
 	default:
 		copy(dst, a)

@@ -12,16 +12,15 @@ import (
 const (
 	// fragmentAlign keeps the elements of a reduction whole.
 	fragmentAlign = 64
-	// minFragment is the least that is worth a frame of its own.
+	// minFragment is the least that is worth a frame of its own, unless the lane knows better.
 	minFragment = 4 << 10
-	largeBuffer = bulk.Uncached
 )
 
 // fragmentSize cuts even a modest message into several, where CPUs do the copying.
 func (p *peer) fragmentSize(total int) int {
 	n := p.maxPayload - longSize
-	if p.best.CPUCopy {
-		n = min(n, max(total/8, minFragment), 32<<10)
+	if least := max(p.best.Fragment, minFragment); p.best.CPUCopy {
+		n = min(n, max(total/8, least), max(4*least, 8*minFragment))
 	}
 	return n &^ (fragmentAlign - 1)
 }
@@ -32,9 +31,9 @@ func (r *request) pack(fragment []byte, offset int) {
 	case r.buf.Layout != nil:
 		t.cursor.Seek(r.buf.layout(), offset)
 		t.cursor.Pack(r.buf.layout(), fragment, r.buf.Data)
-	case t.method == Bypass:
-		bulk.Bypass(fragment, r.buf.Data[offset:])
-	case r.size >= largeBuffer:
+	case r.peer.best.filler != nil:
+		r.peer.best.filler.Fill(fragment, r.buf.Data[offset:])
+	case r.size >= bulk.Uncached:
 		bulk.Copy(fragment, r.buf.Data[offset:])
 	default:
 		copy(fragment, r.buf.Data[offset:])
@@ -47,7 +46,7 @@ func (r *request) store(fragment []byte, offset int) {
 	case r.combine != nil:
 		a, b := r.step.operands(fragment, offset)
 		r.combine(r.step.Dst[offset:][:len(fragment)], a, b)
-	case r.buf.Layout == nil && r.size >= largeBuffer:
+	case r.buf.Layout == nil && r.size >= bulk.Uncached:
 		bulk.Copy(r.buf.Data[offset:], fragment)
 	case r.buf.Layout == nil:
 		copy(r.buf.Data[offset:], fragment)

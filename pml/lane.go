@@ -38,8 +38,9 @@ type lane struct {
 	peer   *peer
 	ep     btl.Endpoint
 	module *module
-	local  bool     // it breaks only when the peer is gone
-	rdma   btl.RDMA // nil if this side cannot start RDMA
+	local  bool       // it breaks only when the peer is gone
+	rdma   btl.RDMA   // nil if this side cannot start RDMA
+	filler btl.Filler // or nil
 	btl.Limits
 	// uncovered follows the last frame that it carried with no copy kept.
 	uncovered uint64
@@ -62,6 +63,7 @@ func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
 	}
 	l.local = l.Latency < localLatency
 	if m.cheap = l.local; l.local {
+		l.filler, _ = ep.(btl.Filler) // frames of other lanes may be read back, to be kept
 		m.interval = localInterval
 	} else if l.Latency < fabricLatency {
 		m.interval = fabricInterval
@@ -156,7 +158,7 @@ func (p *peer) dispatch(k kind, frame []byte) bool {
 	case kindLong:
 		return p.onLong(frame)
 	case kindMore:
-		return p.onMore(frame[headSize:])
+		return p.onMore(frame[dataSize:])
 	case kindRTS:
 		return rendezvous.onRTS(p, frame)
 	case kindData:

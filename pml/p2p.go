@@ -124,10 +124,13 @@ func (p *peer) writeEager(k key, buf *Buffer, flags btl.Flags, r *node[request])
 	}
 	p.number(frame, kindEager)
 	(*envelope)(frame).put(k, buf.Type)
-	if buf.Layout == nil {
-		copy(frame[eagerSize:], buf.Data)
-	} else {
+	switch {
+	case buf.Layout != nil:
 		new(cursor).Pack(buf.layout(), frame[eagerSize:], buf.Data)
+	case size < btl.MinPayload || p.best.filler == nil:
+		copy(frame[eagerSize:], buf.Data)
+	default:
+		p.best.filler.Fill(frame[eagerSize:], buf.Data)
 	}
 	if p.keeping {
 		p.keep(frame)

@@ -169,9 +169,6 @@ func (r *request) clearToSend(start, end int, last bool, rdmaKey []byte) {
 	if last {
 		c.flag = ctsLast
 	}
-	if t.method == Bypass {
-		c.flag |= ctsBypass
-	}
 	r.peer.send(c)
 }
 
@@ -192,9 +189,7 @@ func (z *rendezvous) onCTS(p *peer, c *control) bool {
 	}
 	r.startMoving()
 	t := r.transfer
-	if t.remote, t.finished = c.receiver, c.flag&ctsLast != 0; c.flag&ctsBypass != 0 {
-		t.method = Bypass
-	}
+	t.remote, t.finished = c.receiver, c.flag == ctsLast
 	t.parts++
 	switch start, end := int(c.offset), int(c.offset+c.length); {
 	case start == end:

@@ -62,7 +62,7 @@ func (p *peer) reviewLanes() {
 	if p.greeted {
 		p.oneFrame = min(p.best.EagerLimit, p.maxPayload-eagerSize)
 		if p.best.CPUCopy {
-			p.oneFrame = min(p.oneFrame, 2*minFragment)
+			p.oneFrame = min(p.oneFrame, max(p.best.Fragment, 2*minFragment))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package pml
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 	"time"
@@ -82,10 +83,11 @@ type tuner struct {
 	lastEnd   time.Duration
 }
 
+var candidates = [...]Method{Shared, Fragments, Get}
+
 const (
-	candidates = int(Put - Shared)
 	// Each method has two trials, since a moment of noise can spoil one.
-	probeTrials  = 2 * candidates
+	probeTrials  = 2 * len(candidates)
 	sampleBytes  = 4 << 20
 	beyondCaches = 16 << 20
 	maxSample    = 8
@@ -157,18 +159,17 @@ func (t *tuner) watch(cost float64) {
 }
 
 func (t *tuner) judge(cost float64) {
-	if t.trials < candidates || cost < t.cost[t.current] {
+	if t.trials < len(candidates) || cost < t.cost[t.current] {
 		t.cost[t.current] = cost
 	}
 	if t.trials++; t.trials < probeTrials {
-		t.current = Shared + Method(t.trials%candidates)
+		t.current = candidates[t.trials%len(candidates)]
 		return
 	}
-	least := slices.Min(t.cost[Shared:])
-	t.current, t.trials = Shared+Method(slices.Index(t.cost[Shared:], least)), 0
+	t.current, t.trials = slices.MinFunc(candidates[:], func(a, b Method) int { return cmp.Compare(t.cost[a], t.cost[b]) }), 0
 	lost := 0.25
-	for _, c := range t.cost[Shared:] {
-		lost += 2 * min(c/least-1, 2)
+	for _, m := range candidates {
+		lost += 2 * min(t.cost[m]/t.cost[t.current]-1, 2)
 	}
 	// The first probe had cold buffers, so the second follows soon.
 	t.period = 1 << bits.Len(uint(min(int(restPerSampleLost*lost), 3*t.samples)))

@@ -27,8 +27,8 @@ func mostUsed(t *tuner, size int, c costs) Method {
 
 func TestTunerFollowsTheFastestMethod(t *testing.T) {
 	tune := &tuner{current: Shared}
-	assert.Equal(t, Get, mostUsed(tune, 1<<20, costs{Shared: {200}, Fragments: {150}, Bypass: {150}, Get: {100}}))
-	assert.Equal(t, Shared, mostUsed(tune, 1<<20, costs{Shared: {200}, Fragments: {300}, Bypass: {300}, Get: {400}}))
+	assert.Equal(t, Get, mostUsed(tune, 1<<20, costs{Shared: {200}, Fragments: {150}, Get: {100}}))
+	assert.Equal(t, Shared, mostUsed(tune, 1<<20, costs{Shared: {200}, Fragments: {300}, Get: {400}}))
 }
 
 func TestTwoTunersFindAMethodThatPaysOnlyIfBothUseIt(t *testing.T) {
@@ -53,7 +53,7 @@ func TestTwoTunersFindAMethodThatPaysOnlyIfBothUseIt(t *testing.T) {
 }
 
 func TestTunerCountsWhatFollowsATransferUnlessNoCacheHoldsIt(t *testing.T) {
-	c := costs{Shared: {100, 300}, Fragments: {200, 50}, Bypass: {300, 50}, Get: {300, 100}}
+	c := costs{Shared: {100, 300}, Fragments: {200, 50}, Get: {300, 100}}
 	assert.Equal(t, Fragments, mostUsed(&tuner{current: Shared}, 256<<10, c))
 	assert.Equal(t, Shared, mostUsed(&tuner{current: Shared}, beyondCaches, c))
 }

@@ -8,11 +8,12 @@ import (
 )
 
 // Every frame starts with a head: a kind byte and a 24-bit sequence number. Frames are
-// numbered per peer, and are put back in that order. Little-endian.
+// numbered per peer, and are put back in that order. Little-endian. The unused bytes
+// align payloads alike, since a copy from a ring is slower if its loads straddle lines.
 //
 //	eager    head, type:4 context:8 source:4 tag:4, payload
-//	long     as eager, with size:8 before the first part of the payload
-//	more     head, the next part of a long eager message
+//	long     as eager, with size:8 and 24 unused bytes before the first part of the payload
+//	more     head, 20 unused bytes, the next part of a long eager message
 //	RTS      as eager, with size:6 module:2 sender:8 and an RDMA key for a payload
 //	data     head, 0:4 receiver:8 offset:8, payload
 //	control  head, flag:2 module:2 sender:8 receiver:8 offset:8 length:8, RDMA key
@@ -40,11 +41,8 @@ const (
 	kindAck    // control: length frames have come
 )
 
-// The flags of a CTS.
-const (
-	ctsLast = 1 << iota
-	ctsBypass
-)
+// ctsLast is the flag of a CTS that no other follows.
+const ctsLast = 1
 
 // Why an RTS was rejected.
 const (
@@ -56,7 +54,7 @@ const (
 const (
 	headSize    = 4
 	eagerSize   = 24
-	longSize    = 32
+	longSize    = 56
 	rtsSize     = 40
 	dataSize    = 24
 	controlSize = 40
@@ -71,12 +69,10 @@ var le = binary.LittleEndian
 // headerSize returns how long a frame of kind k is at least.
 func (k kind) headerSize() int {
 	switch {
-	case k == kindEager || k == kindData:
+	case k == kindEager || k == kindMore || k == kindData:
 		return eagerSize
 	case k == kindLong:
 		return longSize
-	case k == kindMore:
-		return headSize
 	case k >= kindHello && k <= kindAck:
 		return controlSize
 	}

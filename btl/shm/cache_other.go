@@ -2,6 +2,9 @@
 
 package shm
 
+import "unsafe"
+
 const storesStayInOrder = false
 
-func prefetchWrite([]byte) {}
+func prefetchWrite(unsafe.Pointer, uint64) {}
+func prefetchRead(unsafe.Pointer, uint64)  {}

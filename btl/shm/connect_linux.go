@@ -264,7 +264,7 @@ func (h *handshake) endpoint(segmentFD int, g geometry, side int) (*endpoint, er
 		mappings: [2][]byte{segment, page}, views: map[lasting][]byte{},
 		limits: btl.Limits{
 			MaxPayload: g.maxPayload(), EagerLimit: min(m.opt.EagerLimit, int(theirs.EagerLimit)),
-			CPUCopy: true, Latency: 300 * time.Nanosecond, Bandwidth: 10 << 30,
+			CPUCopy: true, Fragment: bulk.L1 / 2, Latency: 300 * time.Nanosecond, Bandwidth: 10 << 30,
 		},
 	}
 	h.fds[1] = -1 // now the endpoint's

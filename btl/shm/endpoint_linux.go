@@ -24,6 +24,9 @@ type endpoint struct {
 	peerDoorbell int
 	bit          uint32 // the peer's bit in ours
 
+	routers [sizeClasses]router
+	reads   [sizeClasses][routes]timings
+
 	m        *module
 	peer     btl.Name
 	instance [16]byte

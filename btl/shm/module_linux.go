@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"github.com/rankwire/rankwire/internal/mem/hugepage"
 	"golang.org/x/sys/unix"
 )
@@ -29,6 +30,8 @@ type module struct {
 	opt      Options
 	address  address
 	geometry geometry
+	route    route // of all large frames, or routes to leave it to the routers
+	opened   time.Time
 
 	mailboxFD, doorbellFD int
 	mailboxPage           []byte
@@ -43,10 +46,12 @@ type module struct {
 	copies  copyQueue
 	huge    hugepage.Mover
 	polls   uint32
+	commits uint64
 	armed   bool
 
 	written  *endpoint // by the last Commit, until its lines are warm
 	unfenced bool      // that was a Batch
+	large    largeWrite
 
 	kept      atomic.Pointer[[]lasting] // replaced under mu
 	hasEvents atomic.Bool
@@ -72,10 +77,15 @@ type event struct {
 func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 	opt.EagerLimit = cmp.Or(opt.EagerLimit, defaultEagerLimit)
 	m := &module{
-		cfg: cfg, opt: opt, geometry: chooseGeometry(opt.LocalRanks),
+		cfg: cfg, opt: opt, geometry: chooseGeometry(opt.LocalRanks), route: routes, opened: time.Now(),
 		address:   address{Version: version, Host: hostID()},
 		mailboxFD: -1, closing: make(chan struct{}),
 		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*socket]bool{},
+	}
+	if opt.Bypass != nil && *opt.Bypass {
+		m.route = bypassed
+	} else if opt.Bypass != nil || !bulk.CanBypass {
+		m.route = cached
 	}
 	m.kept.Store(new([]lasting))
 	if !opt.NoRDMA {

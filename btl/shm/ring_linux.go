@@ -32,11 +32,12 @@ type apart [124]byte
 
 // control is the state of one ring, other than its frames.
 type control struct {
-	returned atomic.Uint64 // the writer may reuse everything before this position
-	starved  atomic.Uint32 // the writer sleeps until space is returned
-	_        apart
-	cold     atomic.Uint32 // the reader has stopped polling: post news in its mailbox
-	_        apart
+	returned  atomic.Uint64 // the writer may reuse everything before this position
+	starved   atomic.Uint32 // the writer sleeps until space is returned
+	_         apart
+	cold      atomic.Uint32 // the reader has stopped polling: post news in its mailbox
+	_         apart
+	readCosts [sizeClasses]readCosts
 }
 
 // mailbox is the page that a rank shares with all its peers.
@@ -71,9 +72,9 @@ func ringsAt(segment []byte, g geometry, side int) (writer, reader) {
 	return writer{ring: at(side), limit: uint64(g.Ring)}, reader{ring: at(1 - side), returnAt: uint64(g.Ring / 4)}
 }
 
-func (r *ring) stampAt(pos uint64) *atomic.Uint64 {
-	return (*atomic.Uint64)(unsafe.Add(r.data, pos&r.mask))
-}
+func (r *ring) at(pos uint64) unsafe.Pointer { return unsafe.Add(r.data, pos&r.mask) }
+
+func (r *ring) stampAt(pos uint64) *atomic.Uint64 { return (*atomic.Uint64)(r.at(pos)) }
 
 func (r *ring) size() uint64 { return r.mask + 1 }
 
@@ -100,8 +101,12 @@ type writer struct {
 	next     uint64 // of the reserved frame
 	length   int
 
-	// The next burst of frames is likely as long as the last, so its lines are fetched while we wait.
-	burstStart, warm, warmEnd uint64
+	// A burst is what is written between two polls. The next is likely as long as the last, so
+	// its lines are fetched ahead: all at once, they take little longer than one.
+	burst, burstStart uint64
+	claimed           uint64 // the lines before this were fetched as this burst was written
+	warm, warmEnd     uint64 // those between these are to be fetched while we wait
+	bypassing         bool   // the last large frame went past the cache
 }
 
 // fits reports whether a frame of n bytes, and the stamp after it, have room.
@@ -132,27 +137,35 @@ func (w *writer) commit() {
 	}
 }
 
-// expectReply asks for the next cell, which then travels while the program makes its
-// answer. That is a loss for a frame of several cells: the reader has it back before the stamp.
-func (w *writer) expectReply() {
-	prefetchWrite(unsafe.Slice((*byte)(unsafe.Add(w.data, w.pos&w.mask)), stampSize))
+// maxAhead bounds the lines that are fetched on a guess, and how long that can delay a poll.
+const maxAhead = 1 << 10
+
+// claim fetches the lines of the reserved frame, and those that are likely to follow.
+func (w *writer) claim() {
+	from, to := max(w.claimed, w.pos), max(w.next+1, min(w.burstStart+w.burst, w.pos+maxAhead, w.limit))
+	if from < to {
+		w.claimed = to
+		prefetchWrite(w.at(from), to-from)
+	}
 }
 
-// warmStep bounds how long fetching lines can delay a poll.
-const warmStep = 512
-
-// warmUp takes some free lines away from the reader, so that writing them will be quick.
-// It reports whether there are more. The reader polls the first two, and keeps them.
-func (w *writer) warmUp() bool {
+func (w *writer) endBurst() {
 	if burst := w.pos - w.burstStart; burst > 0 {
-		w.burstStart, w.warm, w.warmEnd = w.pos, max(w.warm, w.pos+2*(w.cellMask+1)), min(w.pos+burst, w.limit)
+		w.burst, w.burstStart, w.claimed = burst, w.pos, w.pos
+		// The reader polls the first two lines, and would take them back.
+		if w.warm, w.warmEnd = max(w.warm, w.pos+2*(w.cellMask+1)), min(w.pos+burst, w.limit); w.bypassing && burst > largeFrame {
+			w.warmEnd = 0
+		}
 	}
-	if w.warm >= w.warmEnd {
+}
+
+// warmUp takes some free lines away from the reader, and reports whether there may be more.
+func (w *writer) warmUp() bool {
+	if w.endBurst(); w.warm >= w.warmEnd {
 		return false
 	}
-	at := w.warm & w.mask
-	n := min(w.warmEnd-w.warm, warmStep, w.size()-at)
-	prefetchWrite(unsafe.Slice((*byte)(unsafe.Add(w.data, at)), n))
+	n := min(w.warmEnd-w.warm, maxAhead/2, w.size()-w.warm&w.mask)
+	prefetchWrite(w.at(w.warm), n)
 	w.warm += n
 	return true
 }
@@ -160,6 +173,8 @@ func (w *writer) warmUp() bool {
 type reader struct {
 	ring
 	returnAt uint64 // the position at which giveBack is due
+	// Here a burst is what comes between two of this rank's commits.
+	burstStart, commits uint64
 }
 
 // peek returns the length of the next frame, or noFrame or more if there is none.
@@ -186,12 +201,23 @@ func (ep *endpoint) Reserve(n int) ([]byte, error) {
 	if ep.closed || uint(n) > uint(ep.limits.MaxPayload) || !ep.out.fits(n) {
 		return nil, ep.refuse(n)
 	}
-	return ep.out.payload(n), nil
+	w := &ep.out
+	if n >= largeFrame {
+		return ep.reserveLarge(n), nil
+	}
+	if max(w.burst, w.next-w.pos) > w.cellMask+1 {
+		w.claim()
+	}
+	return w.payload(n), nil
 }
 
 // Commit leaves out the fence for a Batch, and looks again in the next Poll or Arm.
 func (ep *endpoint) Commit(flags btl.Flags) {
+	if ep.out.length >= largeFrame {
+		ep.finishLarge()
+	}
 	ep.out.commit()
+	ep.m.commits++
 	if m := ep.m; m.written != ep {
 		m.settle()
 		m.written = ep
@@ -238,6 +264,7 @@ func (m *module) Poll(sink btl.Sink) (worked bool) {
 	switch {
 	case m.unfenced:
 		m.settle()
+		m.written.out.endBurst()
 	case !worked && m.written != nil && !m.written.out.warmUp():
 		m.written = nil
 	}
@@ -249,11 +276,25 @@ const framesPerPoll = 64
 
 // deliver hands up the next frame, which has n bytes, and those that follow until the engine has enough.
 func (ep *endpoint) deliver(n uint64) {
-	if ep.active = true; n <= ep.in.cellMask+1-stampSize {
-		ep.out.expectReply()
+	ep.active = true
+	if r, cell := &ep.in, ep.in.cellMask+1; r.commits != ep.m.commits {
+		if burst := r.pos - r.burstStart; burst > cell {
+			prefetchRead(r.at(r.pos), min(burst, maxAhead))
+		}
+		r.burstStart, r.commits = r.pos, ep.m.commits
 	}
-	for frames := 1; n <= uint64(ep.limits.MaxPayload); frames++ {
-		enough := ep.handler.Frame(ep.in.take(int(n)))
+	// The line for an answer can travel while the program makes it. If either takes
+	// several, that is a loss: the peer has the line back before the stamp is in it.
+	if w := &ep.out; max(n+stampSize, w.burst) <= w.cellMask+1 {
+		prefetchWrite(w.at(w.pos), 1)
+	}
+	for frames := 1; n < noFrame; frames++ {
+		var enough bool
+		if n <= uint64(ep.limits.MaxPayload) {
+			enough = ep.handler.Frame(ep.in.take(int(n)))
+		} else {
+			enough = ep.deliverTimed(n)
+		}
 		if ep.in.pos >= ep.in.returnAt {
 			if ep.in.giveBack() {
 				ep.wakePeer()
@@ -264,8 +305,5 @@ func (ep *endpoint) deliver(n uint64) {
 			return
 		}
 		n = ep.in.peek()
-	}
-	if n < noFrame {
-		ep.damaged(n)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"math/bits"
 
 	"github.com/klauspost/cpuid/v2"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // Options tune the module. The zero value gives the defaults.
@@ -18,6 +19,9 @@ type Options struct {
 	EagerLimit int
 	// NoRDMA keeps this rank from reading or writing the memory of its peers.
 	NoRDMA bool
+	// Bypass, unless it is nil, fixes whether large frames are written past the cache.
+	// Otherwise that is measured, for each peer.
+	Bypass *bool
 	// LocalRanks is the number of ranks on the host. Rings shrink as it grows.
 	LocalRanks int
 	// Launcher is the pid of an ancestor of all the ranks. Under the Yama security
@@ -39,13 +43,9 @@ type geometry struct {
 	Ring uint32
 }
 
-// chooseGeometry keeps a ring within half the L2 cache, so that the next pass finds it there. On AMD
-// the L3 cache is near, and a writer gains more if the reader's L2 has let go of the last pass.
+// chooseGeometry keeps a ring within the L2 cache, so that the next pass finds it there.
 func chooseGeometry(localRanks int) geometry {
-	ring := min(maxRing, ringBudget/max(localRanks, 1))
-	if !cpuid.CPU.IsVendor(cpuid.AMD) {
-		ring = min(ring, max(cpuid.CPU.Cache.L2/2, 256<<10))
-	}
+	ring := min(maxRing, ringBudget/max(localRanks, 1), bulk.Uncached)
 	g := geometry{Cell: 64, Ring: 1 << (bits.Len(uint(max(ring, minRing))) - 1)}
 	if cpuid.CPU.CacheLine > 64 {
 		g.Cell = 128

@@ -29,7 +29,7 @@ func TestAnotherVersionIsRefusedByName(t *testing.T) {
 	address[0]++
 	err := m.Dial(btl.Name{Rank: 1}, address)
 	require.ErrorIs(t, err, btl.ErrUnreachable)
-	require.ErrorContains(t, err, "speaks shm version 2 and this rank 1")
+	require.ErrorContains(t, err, "speaks shm version 3 and this rank 2")
 }
 
 func FuzzGreeting(f *testing.F) {

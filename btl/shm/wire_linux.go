@@ -13,7 +13,7 @@ import (
 
 // version covers the address, the greeting and the layout of shared memory.
 // It is the first byte of both messages in every version.
-const version = 1
+const version = 2
 
 type address struct {
 	Version  uint8

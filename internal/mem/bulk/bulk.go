@@ -1,10 +1,23 @@
 // Package bulk copies and compares the places of large buffers.
 package bulk
 
-import "unsafe"
+import (
+	"unsafe"
 
-// Uncached is the size from which a buffer is unlikely to be in the CPU's own cache.
-const Uncached = 512 << 10
+	"github.com/klauspost/cpuid/v2"
+)
+
+// L1 is the size of a CPU's first data cache, and Uncached that of its second: a larger
+// buffer is unlikely to be in either. Where the CPU does not tell, they are usual ones.
+var L1, Uncached = cacheSize(cpuid.CPU.Cache.L1D, 32<<10), cacheSize(cpuid.CPU.Cache.L2, 512<<10)
+
+// cacheSize does not believe all that a virtual machine says.
+func cacheSize(told, usual int) int {
+	if told <= 0 {
+		return usual
+	}
+	return min(max(told, usual/2), 4*usual)
+}
 
 const (
 	line = 64
@@ -15,25 +28,34 @@ const (
 // Copy is the built-in copy, for parts of a buffer of Uncached bytes or more. It fetches
 // both sides ahead, and across pages, where the hardware stops. The built-in does not, and
 // from 1 MiB on it writes past the cache, which takes twice as long if the data would have fitted.
-func Copy(dst, src []byte) { byLines(dst, src, 0, copyLines) }
-
-// Bypass is Copy to memory, past the caches. A distant CPU reads the data sooner from
-// there than from this one's cache.
-func Bypass(dst, src []byte) {
-	byLines(dst, src, int(-Address(dst)%line), bypassLines)
-}
-
-// byLines gives whole lines to move, after a head.
-func byLines(dst, src []byte, head int, move func(dst, src []byte)) {
+func Copy(dst, src []byte) {
 	n := min(len(dst), len(src))
-	if dst, src = dst[:n], src[:n]; n > head && !Overlap(dst, src) {
-		copy(dst[:head], src)
-		for dst, src = dst[head:], src[head:]; len(dst) >= line; dst, src = dst[n:], src[n:] {
-			n = min(len(dst), maxCall) &^ (line - 1)
-			move(dst[:n], src[:n])
-		}
+	if dst, src = dst[:n], src[:n]; !Overlap(dst, src) {
+		dst, src = byLines(dst, src, copyLines)
 	}
 	copy(dst, src)
+}
+
+// Bypass copies src to memory, past the caches. A distant CPU reads the data sooner from
+// there than from this one's cache. It writes whole lines, so dst starts on one and has
+// room for src to be padded with zeros.
+func Bypass(dst, src []byte) {
+	if dst, src = byLines(dst, src, bypassLines); len(src) > 0 {
+		var last [line]byte
+		copy(last[:], src)
+		bypassLines(dst[:line], last[:])
+	}
+	drainStores()
+}
+
+// byLines gives the whole lines of src to move, and returns what is left.
+func byLines(dst, src []byte, move func(dst, src []byte)) (_, _ []byte) {
+	for len(src) >= line {
+		n := min(len(src), maxCall) &^ (line - 1)
+		move(dst[:n], src[:n])
+		dst, src = dst[n:], src[n:]
+	}
+	return dst, src
 }
 
 // Address returns where b starts. It keeps nothing alive.

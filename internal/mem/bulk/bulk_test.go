@@ -8,10 +8,21 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestCopyDoesWhatTheBuiltInDoes(t *testing.T)   { compareWithBuiltIn(t, Copy) }
-func TestBypassDoesWhatTheBuiltInDoes(t *testing.T) { compareWithBuiltIn(t, Bypass) }
+func TestBypassPadsItsLastLineAndNoMore(t *testing.T) {
+	for _, n := range []int{0, 1, line - 1, line, line + 1, 2*maxCall + line + 5} {
+		src := make([]byte, n+3)[3:]
+		_, _ = rand.NewChaCha8([32]byte{}).Read(src)
+		got := bytes.Repeat([]byte{1}, n+3*line)
+		got = got[-Address(got)%line:]
+		want := bytes.Clone(got)
+		clear(want[:(n+line-1)/line*line])
+		copy(want, src)
+		Bypass(got, src)
+		require.True(t, bytes.Equal(want, got), "%d bytes", n)
+	}
+}
 
-func compareWithBuiltIn(t *testing.T, move func(dst, src []byte)) {
+func TestCopyDoesWhatTheBuiltInDoes(t *testing.T) {
 	const far = 2*maxCall + 3*line
 	original := make([]byte, 2*far+line)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(original)
@@ -21,7 +32,7 @@ func compareWithBuiltIn(t *testing.T, move func(dst, src []byte)) {
 			for _, extra := range [][2]int{{0, 0}, {9, 0}, {0, 9}} {
 				want, got := bytes.Clone(original), bytes.Clone(original)
 				copy(want[at[0]:][:n+extra[0]], want[at[1]:][:n+extra[1]])
-				move(got[at[0]:][:n+extra[0]], got[at[1]:][:n+extra[1]])
+				Copy(got[at[0]:][:n+extra[0]], got[at[1]:][:n+extra[1]])
 				require.True(t, bytes.Equal(want, got), "%d bytes to %d from %d", n, at[0], at[1])
 			}
 		}

@@ -2,6 +2,9 @@
 
 package bulk
 
+// CanBypass says whether Bypass differs from a plain copy.
+const CanBypass = true
+
 // copyLines is not inlined, so that its prologue yields if the runtime has asked.
 //
 //go:noinline
@@ -17,3 +20,6 @@ func bypassLines(dst, src []byte) { copyAround(&dst[0], &src[0], len(dst)) }
 
 //go:noescape
 func copyAround(dst, src *byte, n int)
+
+// drainStores keeps the stores of bypassLines, which are not ordered, before any that follow.
+func drainStores()

@@ -27,7 +27,6 @@ line:
 	JG         line
 	RET
 
-// The stores are not ordered, so a fence keeps them before the one that publishes them.
 TEXT ·copyAround(SB), NOSPLIT, $0-24
 	MOVQ dst+0(FP), DI
 	MOVQ src+8(FP), SI
@@ -46,5 +45,8 @@ line:
 	ADDQ   $64, DI
 	SUBQ   $64, CX
 	JG     line
+	RET
+
+TEXT ·drainStores(SB), NOSPLIT, $0-0
 	SFENCE
 	RET

@@ -2,6 +2,11 @@
 
 package bulk
 
+// CanBypass says whether Bypass differs from a plain copy.
+const CanBypass = false
+
 func copyLines(dst, src []byte) { copy(dst, src) }
 
 func bypassLines(dst, src []byte) { copy(dst, src) }
+
+func drainStores() {}

@@ -30,7 +30,11 @@ func (r *Rank) transports() []transport {
 	network := cci.Options{Include: s.IfInclude, Exclude: s.IfExclude, EagerLimit: s.CCIEagerLimit, Keepalive: s.Keepalive}
 	return []transport{
 		{"shm", false, local > 1 && r.Hub == nil, func(cfg btl.Config) (btl.Module, error) {
-			return shm.Open(cfg, shm.Options{EagerLimit: s.ShmEagerLimit, NoRDMA: !s.ShmRDMA, LocalRanks: local, Launcher: r.launcherPID()})
+			opt := shm.Options{EagerLimit: s.ShmEagerLimit, NoRDMA: !s.ShmRDMA, LocalRanks: local, Launcher: r.launcherPID()}
+			if bypass := s.Rendezvous == "bypass"; bypass || s.Rendezvous == "fragments" {
+				opt.Bypass = &bypass
+			}
+			return shm.Open(cfg, opt)
 		}},
 		{"ucx", true, remote && ucx.HasDevice(), func(cfg btl.Config) (btl.Module, error) {
 			return ucx.Open(cfg, ucx.Options{Library: s.UCXLibrary})

@@ -78,16 +78,19 @@ type tuner struct {
 
 	// A sample is a few transfers by the current method.
 	transfers int
+	settled   bool
 	bytes     int
 	took      time.Duration
 	lastEnd   time.Duration
 }
 
-var candidates = [...]Method{Shared, Fragments, Get}
+// candidates are in the order of their trials. Buffers are still warming up in the first
+// probes, which favours the last: so that is the one which is never far from the best.
+var candidates = [...]Method{Get, Shared, Fragments}
 
 const (
-	// Each method has two trials, since a moment of noise can spoil one.
-	probeTrials  = 2 * len(candidates)
+	// A moment of noise can spoil a trial that is shorter than this, so those are made twice.
+	longTrial    = time.Millisecond
 	sampleBytes  = 4 << 20
 	beyondCaches = 16 << 20
 	maxSample    = 8
@@ -111,8 +114,8 @@ func (all *tuners) get(size int, combined bool) *tuner {
 	class := sizeAndUse{uint8(bits.Len(uint(size))), combined}
 	t := (*all)[class]
 	if t == nil {
-		if t = (&tuner{current: Shared}); combined {
-			t.samples = leastPeriod // out of step with the gathering that follows, which may be best by another method
+		if t = newTuner(); combined {
+			t.samples = leastPeriod / 2 // out of step with the gathering that follows, which may be best by another method
 		}
 		if *all == nil {
 			*all = tuners{}
@@ -121,6 +124,9 @@ func (all *tuners) get(size int, combined bool) *tuner {
 	}
 	return t
 }
+
+// newTuner starts with a sample that only touches the memory.
+func newTuner() *tuner { return &tuner{current: Fragments, period: 1} }
 
 // record notes a transfer that has just ended. Others from that peer may be under way.
 func (t *tuner) record(m Method, start, end time.Duration, size int, others bool) {
@@ -131,21 +137,22 @@ func (t *tuner) record(m Method, start, end time.Duration, size int, others bool
 	if m != t.current {
 		return
 	}
-	// The first of a sample pays for the cache state that another method left, unless it is too large for any cache.
-	if t.transfers++; t.transfers > 1 || others || size >= beyondCaches {
+	// The first few pay for the cache state that another method left, unless they are too large for any cache.
+	if t.transfers++; t.settled || t.transfers > maxSample || size >= beyondCaches {
 		t.bytes, t.took = t.bytes+size, t.took+cycle
 	}
+	t.settled = t.settled || !others
 	// Transfers that overlap end in bursts, so a sample takes in all that have started, within reason.
 	if t.bytes < sampleBytes && t.transfers <= maxSample || others && t.transfers < 16*maxSample {
 		return
 	}
 	cost := float64(max(t.took, 1)) / float64(t.bytes)
-	t.transfers, t.bytes, t.took = 0, 0, 0
 	if t.samples++; t.period > 0 {
 		t.watch(cost)
 	} else {
 		t.judge(cost)
 	}
+	t.transfers, t.bytes, t.took, t.settled = 0, 0, 0, false
 }
 
 // watch calls the next probe when it is due, or when things have changed.
@@ -154,7 +161,7 @@ func (t *tuner) watch(cost float64) {
 		t.slow = 0
 	}
 	if t.samples%t.period == 0 || t.slow >= slowSamples && t.samples%leastPeriod == 0 {
-		t.period, t.slow, t.current = 0, 0, Shared
+		t.period, t.slow, t.current = 0, 0, candidates[0]
 	}
 }
 
@@ -162,7 +169,7 @@ func (t *tuner) judge(cost float64) {
 	if t.trials < len(candidates) || cost < t.cost[t.current] {
 		t.cost[t.current] = cost
 	}
-	if t.trials++; t.trials < probeTrials {
+	if t.trials++; t.trials%len(candidates) != 0 || t.trials == len(candidates) && t.took < longTrial {
 		t.current = candidates[t.trials%len(candidates)]
 		return
 	}
@@ -171,6 +178,6 @@ func (t *tuner) judge(cost float64) {
 	for _, m := range candidates {
 		lost += 2 * min(t.cost[m]/t.cost[t.current]-1, 2)
 	}
-	// The first probe had cold buffers, so the second follows soon.
-	t.period = 1 << bits.Len(uint(min(int(restPerSampleLost*lost), 3*t.samples)))
+	// Buffers settle slowly, into caches and onto huge pages, so the first probes follow each other soon.
+	t.period = max(1<<bits.Len(uint(min(int(restPerSampleLost*lost), t.samples))), leastPeriod)
 }

@@ -26,14 +26,14 @@ func mostUsed(t *tuner, size int, c costs) Method {
 }
 
 func TestTunerFollowsTheFastestMethod(t *testing.T) {
-	tune := &tuner{current: Shared}
+	tune := newTuner()
 	assert.Equal(t, Get, mostUsed(tune, 1<<20, costs{Shared: {200}, Fragments: {150}, Get: {100}}))
 	assert.Equal(t, Shared, mostUsed(tune, 1<<20, costs{Shared: {200}, Fragments: {300}, Get: {400}}))
 }
 
 func TestTwoTunersFindAMethodThatPaysOnlyIfBothUseIt(t *testing.T) {
 	const size, cold, transfers = 64 << 10, 100, 20_000
-	both, now, together := [2]*tuner{{current: Shared}, {current: Shared}}, time.Duration(0), 0
+	both, now, together := [2]*tuner{newTuner(), newTuner()}, time.Duration(0), 0
 	for i := range transfers {
 		used, took := [2]Method{both[0].current, both[1].current}, time.Duration(900)
 		switch {
@@ -54,6 +54,6 @@ func TestTwoTunersFindAMethodThatPaysOnlyIfBothUseIt(t *testing.T) {
 
 func TestTunerCountsWhatFollowsATransferUnlessNoCacheHoldsIt(t *testing.T) {
 	c := costs{Shared: {100, 300}, Fragments: {200, 50}, Get: {300, 100}}
-	assert.Equal(t, Fragments, mostUsed(&tuner{current: Shared}, 256<<10, c))
-	assert.Equal(t, Shared, mostUsed(&tuner{current: Shared}, beyondCaches, c))
+	assert.Equal(t, Fragments, mostUsed(newTuner(), 256<<10, c))
+	assert.Equal(t, Shared, mostUsed(newTuner(), beyondCaches, c))
 }

@@ -25,6 +25,8 @@ const (
 	trialFrames = 4
 	// Probes start often, and end up at under 1% of the frames.
 	firstPeriod, lastPeriod = 32, 512
+	// Where frames are rarer, so that they cannot be what takes the time, probes go by the clock.
+	maxProbeGap = 4 * time.Millisecond
 )
 
 // The flags in a stamp's length.
@@ -66,13 +68,14 @@ type readCosts [routes]atomic.Uint32
 type router struct {
 	current        route
 	frames, period int
+	probedAt       time.Duration
 	writes         [routes]timings
 }
 
 // next returns the route of a frame, and whether to time it.
-func (r *router) next(reads *readCosts) (_ route, timed bool) {
-	if r.frames++; r.frames >= r.period {
-		r.frames, r.period = 0, min(max(2*r.period, firstPeriod), lastPeriod)
+func (r *router) next(reads *readCosts, now func() time.Duration) (_ route, timed bool) {
+	if r.frames++; r.frames >= r.period || r.frames%firstPeriod == 0 && now()-r.probedAt > maxProbeGap {
+		r.frames, r.period, r.probedAt = 0, min(max(2*r.period, firstPeriod), lastPeriod), now()
 	}
 	switch {
 	case r.frames < trialFrames:
@@ -109,7 +112,7 @@ func (m *module) now() time.Duration { return time.Since(m.opened) }
 func (ep *endpoint) reserveLarge(n int) []byte {
 	w, l, class := &ep.out, &ep.m.large, sizeClass(n)
 	if l.route, l.timed = ep.m.route, false; l.route == routes {
-		l.route, l.timed = ep.routers[class].next(&w.readCosts[class])
+		l.route, l.timed = ep.routers[class].next(&w.readCosts[class], ep.m.now)
 	}
 	if l.timed {
 		l.started = ep.m.now()

@@ -11,13 +11,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func stopped() time.Duration { return 0 }
+
 // share sends frames whose copies take the given times, and returns how many of 1 went by a route.
 func share(r *router, reads *readCosts, by route, write, read [routes]time.Duration) float64 {
 	const frames, size = 20_000, 4096
 	var timings [routes]timings
 	count := 0
 	for i := range frames {
-		used, timed := r.next(reads)
+		used, timed := r.next(reads, stopped)
 		if used == by {
 			count++
 		}
@@ -42,11 +44,21 @@ func TestRouterStaysWhileTheReaderHasNotAnswered(t *testing.T) {
 	var r router
 	var reads readCosts
 	for range 1000 {
-		if by, timed := r.next(&reads); timed {
+		if by, timed := r.next(&reads, stopped); timed {
 			r.writes[by].add(time.Duration(2-by)*1000, 4096)
 		}
 	}
 	assert.Equal(t, cached, r.current)
+}
+
+func TestRouterProbesSoonAfterAPause(t *testing.T) {
+	r := router{frames: 2 * trialFrames, period: lastPeriod}
+	var used []route
+	for range firstPeriod {
+		by, _ := r.next(new(readCosts), func() time.Duration { return time.Second })
+		used = append(used, by)
+	}
+	assert.Contains(t, used, bypassed)
 }
 
 type lastFrame struct {

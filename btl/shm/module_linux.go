@@ -75,7 +75,7 @@ type event struct {
 
 // Open starts the module.
 func Open(cfg btl.Config, opt Options) (btl.Module, error) {
-	opt.EagerLimit = cmp.Or(opt.EagerLimit, defaultEagerLimit)
+	opt.EagerLimit = cmp.Or(opt.EagerLimit, max(bulk.L1, leastEagerLimit))
 	m := &module{
 		cfg: cfg, opt: opt, geometry: chooseGeometry(opt.LocalRanks), route: routes, opened: time.Now(),
 		address:   address{Version: version, Host: hostID()},

@@ -15,7 +15,7 @@ import (
 
 // Options tune the module. The zero value gives the defaults.
 type Options struct {
-	// EagerLimit replaces the default of 32 KiB.
+	// EagerLimit replaces the default: the size of the first data cache, and at least 32 KiB.
 	EagerLimit int
 	// NoRDMA keeps this rank from reading or writing the memory of its peers.
 	NoRDMA bool
@@ -30,9 +30,9 @@ type Options struct {
 }
 
 const (
-	defaultEagerLimit = 32 << 10
-	minRing           = 32 << 10
-	maxRing           = 1 << 20
+	leastEagerLimit = 32 << 10 // by default
+	minRing         = 32 << 10
+	maxRing         = 1 << 20
 	// ringBudget is what a rank's incoming rings may add up to, while they can still shrink.
 	ringBudget = 4 << 20
 )

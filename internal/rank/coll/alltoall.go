@@ -53,10 +53,22 @@ func (b *Builder) alltoall(a algo.Algorithm, dst, src *blocks) {
 			}
 			b.send(t.after(d), out)
 		}
-		b.copy(dst.at(t.me), src.at(t.me)) // while the messages travel
-		for d := 1; d < t.n; d++ {
-			b.recv(t.after(-d), dst.at(t.after(-d)))
-		}
+		b.recvFromAll(dst, src.at(t.me))
+	}
+}
+
+// recvFromAll fills a block from each member, and copies this one's own while the messages travel.
+// A receive of a large one comes first, since its sender waits for that.
+func (b *Builder) recvFromAll(all *blocks, own []byte) {
+	t := b.team
+	if len(own) <= smallMessage {
+		b.copy(all.at(t.me), own)
+	}
+	for d := 1; d < t.n; d++ {
+		b.recv(t.after(-d), all.at(t.after(-d)))
+	}
+	if len(own) > smallMessage {
+		b.copy(all.at(t.me), own)
 	}
 }
 

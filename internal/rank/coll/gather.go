@@ -111,10 +111,7 @@ func (b *Builder) allgather(a algo.Algorithm, all *blocks, own []byte) {
 		for d := 1; d < t.n; d++ {
 			b.send(t.after(d), own)
 		}
-		b.copy(all.at(t.me), own) // while the messages travel
-		for d := 1; d < t.n; d++ {
-			b.recv(t.after(-d), all.at(t.after(-d)))
-		}
+		b.recvFromAll(all, own)
 		b.fence()
 	case a == algo.Ring:
 		b.copy(all.at(t.me), own)

@@ -137,12 +137,16 @@ func (w *writer) commit() {
 	}
 }
 
-// maxAhead bounds the lines that are fetched on a guess, and how long that can delay a poll.
-const maxAhead = 1 << 10
+const (
+	// maxAhead bounds the lines that are fetched on a guess, and how long that can delay a poll.
+	maxAhead = 1 << 10
+	// The lines of a short burst are fetched late, since the reader's CPU fetches them along with the one that it polls.
+	shortBurst = maxAhead / 2
+)
 
 // claim fetches the lines of the reserved frame, and those that are likely to follow.
 func (w *writer) claim() {
-	from, to := max(w.claimed, w.pos), max(w.next+1, min(w.burstStart+w.burst, w.pos+maxAhead, w.limit))
+	from, to := max(w.claimed, w.pos), max(w.next, min(w.burstStart+w.burst, w.pos+maxAhead, w.limit))
 	if from < to {
 		w.claimed = to
 		prefetchWrite(w.at(from), to-from)
@@ -153,7 +157,7 @@ func (w *writer) endBurst() {
 	if burst := w.pos - w.burstStart; burst > 0 {
 		w.burst, w.burstStart, w.claimed = burst, w.pos, w.pos
 		// The reader polls the first two lines, and would take them back.
-		if w.warm, w.warmEnd = max(w.warm, w.pos+2*(w.cellMask+1)), min(w.pos+burst, w.limit); w.bypassing && burst > largeFrame {
+		if w.warm, w.warmEnd = max(w.warm, w.pos+2*(w.cellMask+1)), min(w.pos+burst, w.limit); w.bypassing && burst > largeFrame || burst <= shortBurst {
 			w.warmEnd = 0
 		}
 	}
@@ -277,16 +281,17 @@ const framesPerPoll = 64
 // deliver hands up the next frame, which has n bytes, and those that follow until the engine has enough.
 func (ep *endpoint) deliver(n uint64) {
 	ep.active = true
-	if r, cell := &ep.in, ep.in.cellMask+1; r.commits != ep.m.commits {
-		if burst := r.pos - r.burstStart; burst > cell {
+	if r, w := &ep.in, &ep.out; r.commits != ep.m.commits {
+		burst := r.pos - r.burstStart
+		r.burstStart, r.commits = r.pos, ep.m.commits
+		// If no more frames are likely, the lines for an answer can travel while the program makes
+		// it. Any sooner, and the peer, which polls them, would have them back before they are written.
+		if w.endBurst(); burst <= n+stampSize+r.cellMask && w.burst <= shortBurst {
+			prefetchWrite(w.at(w.pos), w.burst)
+		}
+		if burst > r.cellMask+1 {
 			prefetchRead(r.at(r.pos), min(burst, maxAhead))
 		}
-		r.burstStart, r.commits = r.pos, ep.m.commits
-	}
-	// The line for an answer can travel while the program makes it. If either takes
-	// several, that is a loss: the peer has the line back before the stamp is in it.
-	if w := &ep.out; max(n+stampSize, w.burst) <= w.cellMask+1 {
-		prefetchWrite(w.at(w.pos), 1)
 	}
 	for frames := 1; n < noFrame; frames++ {
 		var enough bool

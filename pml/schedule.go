@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/rankwire/rankwire/btl"
 )
 
 // Action is what one step of a schedule does.
@@ -21,6 +23,8 @@ const (
 	CombineStep               // Dst = A op B
 	Fence
 )
+
+func (a Action) receives() bool { return a >= RecvStep && a <= RecvBefore }
 
 // Step is one action of a schedule.
 type Step struct {
@@ -176,8 +180,11 @@ func (z *scheduler) advance(run *run, waits bool) *request {
 	for steps := run.schedule.Steps; run.next < len(steps) && !run.failed(); run.next++ {
 		switch step := &steps[run.next]; step.Action {
 		case SendStep:
-			p := run.comm.peer(step.Peer)
-			if z.e.current != nil || !p.writeEager(run.key, &Buffer{Data: step.A, Type: run.signature}, 0, nil) {
+			p, flags := run.comm.peer(step.Peer), btl.Flags(0)
+			if waits && z.e.progress.latest.cheap && run.next+1 < len(steps) && steps[run.next+1].Action.receives() {
+				flags = btl.Batch // a poll follows, and the frame can travel until then
+			}
+			if z.e.current != nil || !p.writeEager(run.key, &Buffer{Data: step.A, Type: run.signature}, flags, nil) {
 				z.post(run, step)
 			}
 		case RecvStep, RecvAfter, RecvBefore:

@@ -162,7 +162,10 @@ func (p *progress) disarm() {
 }
 
 // hurry is for a call that leaves work behind.
-func (p *progress) hurry() { p.tickWithin(fastTick) }
+func (p *progress) hurry() {
+	p.batched = p.batched || !p.latest.cheap
+	p.tickWithin(fastTick)
+}
 
 func (p *progress) tickWithin(most time.Duration) {
 	if time.Duration(p.ceiling.Load()) > most || !p.ticking {

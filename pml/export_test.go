@@ -75,5 +75,5 @@ func (e *Engine) Armed() bool {
 
 // NeedsPolls reports whether the engine has something to do although no more comes.
 func (e *Engine) NeedsPolls() bool {
-	return e.scheduler.runnable.first != nil || len(e.rendezvous.backlog) > 0 || e.matcher.expected.state == posted
+	return e.progress.batched || e.scheduler.runnable.first != nil || len(e.rendezvous.backlog) > 0 || e.matcher.expected.state == posted
 }

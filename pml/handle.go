@@ -14,6 +14,21 @@ var (
 	errCancelled = fmt.Errorf("the request was cancelled: %w", context.Canceled)
 )
 
+// enterFor is enter for a call that asks for the results of some requests. The program may
+// compute for long once it has them, so frames that a module holds back leave now.
+func (e *Engine) enterFor(handles ...Handle) *call {
+	c := e.enter()
+	for i := 0; c != nil && i < len(handles); i++ {
+		if r := e.requests.held(handles[i]); r != nil && r.note != nil {
+			r.note.collector = c
+		}
+	}
+	if p := &e.progress; p.batched {
+		p.poll(true)
+	}
+	return c
+}
+
 // Failed returns a request that has ended with err.
 func (e *Engine) Failed(err error) Handle {
 	e.progress.lock()

@@ -67,17 +67,6 @@ type note struct {
 	audit
 }
 
-// enterFor is enter for a call that asks for the results of some requests.
-func (e *Engine) enterFor(handles ...Handle) *call {
-	c := e.enter()
-	for i := 0; c != nil && i < len(handles); i++ {
-		if r := e.requests.held(handles[i]); r != nil && r.note != nil {
-			r.note.collector = c
-		}
-	}
-	return c
-}
-
 // observeBegin relies on the lock having been held since enter, except for a schedule's steps.
 func (r *request) observeBegin() {
 	origin := r.e.current

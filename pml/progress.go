@@ -25,6 +25,7 @@ type progress struct {
 
 	modules []*module
 	latest  *module   // the last to carry traffic
+	batched bool      // a module may be holding frames back
 	armed   btl.Alert // what the modules have promised, or 0
 
 	brief    Handle // the request that pollBriefly is for, until it changes
@@ -71,7 +72,7 @@ func (p *progress) poll(all bool) (worked bool) {
 			p.latest, worked = m, true
 		}
 	}
-	if len(p.e.rendezvous.backlog) > 0 {
+	if p.batched = p.batched && !all; len(p.e.rendezvous.backlog) > 0 {
 		p.e.rendezvous.resume()
 		worked = true
 	}

@@ -31,16 +31,19 @@ type spinState struct {
 // backoff is what pollers know of the other tasks that want their CPU.
 //
 // On an oversubscribed host a poller yields at once, but only while that many tasks are
-// in fact running: most may be asleep, and a yield costs more than a message.
+// in fact running: most may be asleep, and a yield costs more than a message. But
+// the peer may be running on another CPU, so a brief poll comes first for as long as that pays.
 //
 // The kernel may also leave two ranks on one CPU for a long time although another is
 // free, since both are always ready to run. The sign is that message after message comes
 // just when a poller first yields. The rank then moves to another CPU.
 type backoff struct {
-	spunInVain     bool // and no wait has been served since
-	oversubscribed bool
-	impatient      bool // that, or Config.Spin is 0
-	yields         int  // since the run queue was last read
+	spunInVain       bool // and no wait has been served since
+	oversubscribed   bool
+	spins            bool // Config.Spin is not 0
+	impatient        bool // that, or Config.Spin is 0
+	skips, skipsLeft int  // waits that yield at once, after one that polled briefly in vain
+	yields           int  // since the run queue was last read
 
 	answers    int // in a row, to a first yield
 	lastAnswer time.Duration
@@ -52,6 +55,7 @@ const (
 	yieldAfter = 20 * time.Microsecond
 	// On an oversubscribed host time passes while others run, so patience is counted in turns.
 	oversubscribedTurns = 48
+	maxSkips            = 63
 	// A poller that has stepped aside for so many calls is in the callers' way.
 	maxCallsBeside = 8
 
@@ -117,6 +121,12 @@ func (p *progress) backOff(ctx context.Context, w *waiter, s *spinState) spinOut
 	return spinning
 }
 
+// mayTry reports whether an impatient waiter is to poll briefly all the same.
+func (b *backoff) mayTry() bool {
+	b.skipsLeft = max(b.skipsLeft-1, -1)
+	return b.skipsLeft < 0 && b.spins
+}
+
 func (p *progress) callsBeside() uint64 {
 	if p.buffered > 0 {
 		return 0
@@ -146,7 +156,8 @@ func (p *progress) noteYield(s *spinState) {
 }
 
 func (p *progress) setOversubscribed(is bool) {
-	p.oversubscribed, p.impatient, p.yields = is, is || p.e.cfg.Spin == 0, 0
+	p.spins = p.e.cfg.Spin > 0
+	p.oversubscribed, p.impatient, p.yields = is, is || !p.spins, 0
 }
 
 func (p *progress) noteAnswerToYield() {

@@ -86,11 +86,14 @@ func (p *progress) poll(all bool) (worked bool) {
 // pollBriefly is the start of a wait, in which most messages come. It never releases the
 // lock, so nobody has to know of it. It reports whether the request has changed.
 func (p *progress) pollBriefly(h Handle, last bool) bool {
-	if p.impatient || p.armed != 0 {
+	most := p.latest.interval
+	if p.armed != 0 || p.impatient && !p.mayTry() {
 		return false
+	} else if p.impatient {
+		most /= 2
 	}
 	p.brief, p.last, p.enough, p.piling = h, last, false, false
-	for polls := p.latest.interval; polls > 0 && atomic.LoadUint32(&p.state)&wanted == 0 && !p.piling; polls-- {
+	for polls := most; polls > 0 && atomic.LoadUint32(&p.state)&wanted == 0 && !p.piling; polls-- {
 		if m := p.latest; !m.cheap || (p.polls+1)%otherModulesEvery == 0 || len(p.e.rendezvous.backlog) > 0 || p.e.scheduler.runnable.first != nil {
 			p.poll(false)
 		} else {
@@ -98,10 +101,16 @@ func (p *progress) pollBriefly(h Handle, last bool) bool {
 			m.Poll(m)
 		}
 		if p.brief == 0 {
+			if p.skips > 0 && polls < most-2 {
+				p.skips /= 2
+			}
 			return true
 		}
 	}
-	p.brief = 0
+	if p.brief = 0; p.impatient {
+		p.skips = min(2*p.skips+1, maxSkips)
+		p.skipsLeft = p.skips
+	}
 	return false
 }
 

@@ -24,8 +24,6 @@ const (
 	Fence
 )
 
-func (a Action) receives() bool { return a >= RecvStep && a <= RecvBefore }
-
 // Step is one action of a schedule.
 type Step struct {
 	Action    Action
@@ -181,8 +179,8 @@ func (z *scheduler) advance(run *run, waits bool) *request {
 		switch step := &steps[run.next]; step.Action {
 		case SendStep:
 			p, flags := run.comm.peer(step.Peer), btl.Flags(0)
-			if waits && z.e.progress.latest.cheap && run.next+1 < len(steps) && steps[run.next+1].Action.receives() {
-				flags = btl.Batch // a poll follows, and the frame can travel until then
+			if waits && p.greeted && p.best.local && run.next+1 < len(steps) && steps[run.next+1].Action != Fence {
+				flags = btl.Batch // the next step need not wait for the frame to land
 			}
 			if z.e.current != nil || !p.writeEager(run.key, &Buffer{Data: step.A, Type: run.signature}, flags, nil) {
 				z.post(run, step)

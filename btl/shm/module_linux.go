@@ -49,9 +49,10 @@ type module struct {
 	commits uint64
 	armed   bool
 
-	written  *endpoint // by the last Commit, until its lines are warm
-	unfenced bool      // that was a Batch
-	large    largeWrite
+	written   *endpoint   // by the last Commit, until its lines are warm
+	unfenced  bool        // that was a Batch
+	unsettled []*endpoint // had a Batch before that, and no fence since
+	large     largeWrite
 
 	kept      atomic.Pointer[[]lasting] // replaced under mu
 	hasEvents atomic.Bool

@@ -221,20 +221,30 @@ func (ep *endpoint) Commit(flags btl.Flags) {
 		ep.finishLarge()
 	}
 	ep.out.commit()
-	ep.m.commits++
-	if m := ep.m; m.written != ep {
-		m.settle()
+	m := ep.m
+	if m.commits++; m.written != ep {
+		if m.unfenced {
+			m.unsettled = append(m.unsettled, m.written)
+		}
 		m.written = ep
 	}
-	if ep.m.unfenced = flags == btl.Batch && !ep.m.armed; !ep.m.unfenced {
+	if m.unfenced = flags == btl.Batch && !m.armed && len(m.unsettled) < maxUnsettled; !m.unfenced {
 		// The fence waits for our line. The peer may have written too, and its line can come meanwhile.
 		ep.in.peek()
-		fence()
+		if fence(); len(m.unsettled) > 0 {
+			m.settleEarlier()
+		}
 	}
-	if ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 {
+	if ep.unheeded() {
 		ep.announce(flags)
 	}
 }
+
+// maxUnsettled is how many peers can share one fence, while their lines travel at the same time.
+const maxUnsettled = 16
+
+// unheeded reports whether the peer may not be polling our ring.
+func (ep *endpoint) unheeded() bool { return ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 }
 
 // fence keeps later loads from passing a commit. An atomic store is one by itself.
 func fence() {
@@ -248,10 +258,19 @@ func (m *module) settle() {
 	if m.unfenced {
 		m.unfenced = false
 		fence()
-		if ep := m.written; ep.out.cold.Load()|ep.peerMailbox.alert.Load() != 0 {
+		if m.settleEarlier(); m.written.unheeded() {
+			m.written.announce(0)
+		}
+	}
+}
+
+func (m *module) settleEarlier() {
+	for _, ep := range m.unsettled {
+		if ep.unheeded() {
 			ep.announce(0)
 		}
 	}
+	m.unsettled = m.unsettled[:0]
 }
 
 // Poll looks at the rings last, so that nothing stands between a frame and its answer.

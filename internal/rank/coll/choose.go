@@ -34,6 +34,15 @@ func (b *Builder) choose(c algo.Collective, size int) algo.Algorithm {
 	return a
 }
 
+// inOneRound reports whether a message to every member costs less than the rounds that it saves:
+// two, unless the number of members is a power of two. Members that share a CPU add their costs up.
+func (t *team) inOneRound() bool {
+	if t.oversubscribed {
+		return t.oneHost && t.n > 2 && t.n <= fewRanks/2
+	}
+	return t.oneHost && t.n <= fewRanks && t.n&(t.n-1) != 0
+}
+
 // chooseDedicated is for ranks that have a CPU each: the longest path counts.
 func chooseDedicated(c algo.Collective, size, n int) algo.Algorithm {
 	switch c {
@@ -104,6 +113,9 @@ func either(first bool, a, b algo.Algorithm) algo.Algorithm {
 // with another stamp. Two ranks, or all talking at once, meet anyway.
 func (b *Builder) run(c algo.Collective, dst, src []byte, size, root int) {
 	a := b.choose(c, size)
+	if (c == algo.Barrier || c == algo.Allreduce) && size <= tinyBlock && b.group.forced.Algorithm[c] == algo.Auto && b.team.inOneRound() {
+		a = algo.Linear
+	}
 	if b.team.n > 2 && a != algo.Linear {
 		if least := b.choose(c, 0); least != a && least != algo.Linear {
 			start := len(b.Steps)

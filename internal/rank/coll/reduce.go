@@ -50,10 +50,12 @@ func (b *Builder) Allreduce(dst, src []byte, op Op) {
 }
 
 func (b *Builder) allreduce(a algo.Algorithm, dst, src []byte) {
-	switch a {
-	case algo.Doubling, algo.Halving:
+	switch {
+	case a == algo.Linear && len(src) <= tinyBlock:
+		b.reduceEverywhere(dst, src)
+	case a == algo.Doubling || a == algo.Halving:
 		b.onCube(a, dst, src, everyone)
-	case algo.Binomial, algo.Flat:
+	case a == algo.Binomial || a == algo.Flat:
 		t := b.tree(a, 0)
 		b.treeReduce(&t, dst, src)
 		b.treeBcast(&t, dst)
@@ -64,6 +66,19 @@ func (b *Builder) allreduce(a algo.Algorithm, dst, src []byte) {
 		b.reduceScatter(a, own, &in)
 		b.allgather(either(a == algo.Linear, a, algo.Ring), &out, own)
 	}
+}
+
+// reduceEverywhere takes one round: each member gets every src, and combines them in the same order.
+func (b *Builder) reduceEverywhere(dst, src []byte) {
+	t := b.team
+	all := blocks{data: b.Take(t.n * len(src)), size: len(src)}
+	b.allgather(algo.Linear, &all, src)
+	sum := all.at(0)
+	for i := 1; i < t.n; i++ {
+		b.merge(dst, sum, all.at(i), false)
+		sum = dst
+	}
+	b.copy(dst, sum)
 }
 
 // everyone is the root of a reduction whose result all members get.

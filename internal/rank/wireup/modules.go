@@ -31,6 +31,9 @@ func (r *Rank) transports() []transport {
 	return []transport{
 		{"shm", false, local > 1 && r.Hub == nil, func(cfg btl.Config) (btl.Module, error) {
 			opt := shm.Options{EagerLimit: s.ShmEagerLimit, NoRDMA: !s.ShmRDMA, LocalRanks: local, Launcher: r.launcherPID()}
+			if opt.EagerLimit == 0 && r.oversubscribedHere() {
+				opt.EagerLimit = oversubscribedEagerLimit
+			}
 			if bypass := s.Rendezvous == "bypass"; bypass || s.Rendezvous == "fragments" {
 				opt.Bypass = &bypass
 			}
@@ -43,6 +46,9 @@ func (r *Rank) transports() []transport {
 		{"cci-sock", true, false, func(cfg btl.Config) (btl.Module, error) { return cci.OpenSock(cfg, network) }},
 	}
 }
+
+// oversubscribedEagerLimit is the network's, since a rendezvous then waits for context switches as long as for a wire.
+const oversubscribedEagerLimit = 64 << 10
 
 // SharesMemory reports whether the settings let ranks of one host map each other's memory.
 func (r *Rank) SharesMemory() bool {

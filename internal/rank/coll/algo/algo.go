@@ -56,7 +56,7 @@ func (a Algorithm) String() string {
 // Algorithms lists those that c has.
 func (c Collective) Algorithms() []Algorithm {
 	return [...][]Algorithm{
-		Barrier:       {Bruck, Binomial, Flat},
+		Barrier:       {Bruck, Binomial, Flat, Linear},
 		Bcast:         {Binomial, Flat, Ring},
 		Reduce:        {Binomial, Flat, Halving},
 		Allreduce:     {Doubling, Halving, Ring, Pairwise, Linear, Binomial, Flat},

@@ -54,7 +54,7 @@ func TestAnotherWireVersionIsRefusedByName(t *testing.T) {
 // Whatever three frames a peer sends, no memory outside a buffer changes, and every request ends.
 func FuzzFrames(f *testing.F) {
 	rts := controlFrame(control{kind: kindRTS, receiver: 1, offset: 100, length: 7})
-	for k := kindHello; k <= kindAck; k++ {
+	for k := kindHello; k <= kindGrant; k++ {
 		f.Add(rts, controlFrame(control{kind: k, sender: generation, receiver: generation | 1, length: 8}), []byte{byte(k)})
 		f.Add(controlFrame(control{kind: k, receiver: 1}), controlFrame(control{kind: kindData, sender: generation | 1}), rts)
 	}

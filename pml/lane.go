@@ -183,6 +183,8 @@ func (p *peer) dispatch(k kind, frame []byte) bool {
 		p.e.comms.onRevoke(c.offset, cause(c.length))
 	case kindAck:
 		return p.onAck(c.length)
+	case kindGrant:
+		p.onGrant(&c)
 	case kindBye:
 		p.onBye()
 	}

@@ -122,7 +122,7 @@ func (r *request) postSend() {
 		return
 	}
 	p.sends.push(&r.node)
-	if p.greeted && p.credit < charge(r.size) && r.size <= p.best.EagerLimit {
+	if p.greeted && p.credit < charge(r.size) && r.size <= grantReach*p.best.EagerLimit {
 		// A rank that only sends has not seen the credit that came back.
 		p.best.module.Poll(p.best.module)
 	}
@@ -160,7 +160,7 @@ func (p *peer) writeSend(r *request) bool {
 		return p.writeLong(r)
 	}
 	switch r.serial = uint32(p.sendSeq) & seqMask; {
-	case r.synchronous || r.size > p.best.EagerLimit || charge(r.size) > p.credit:
+	case r.synchronous || charge(r.size) > p.credit || r.size > p.best.EagerLimit && !p.useGrant(r.size):
 		return p.e.rendezvous.writeRTS(r)
 	case r.size > p.oneFrame:
 		return p.writeLong(r)

@@ -34,6 +34,7 @@ type transfers struct {
 	backlogged bool
 	incoming   int // under way from this peer
 	tuners     tuners
+	grants     map[uint8]int // how many more messages of each power of two may go to it eagerly
 }
 
 // transfer is the state of a request that takes more than one frame.
@@ -286,6 +287,7 @@ func (r *request) stored(n int) {
 	}
 	if t.timedBy != nil {
 		t.timedBy.record(t.trial, t.started, r.e.cfg.Now(), r.result.Stored, r.peer.incoming > 1)
+		r.peer.grant(t.timedBy, r.result.Size)
 	}
 	r.end(nil)
 }

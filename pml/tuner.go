@@ -1,7 +1,7 @@
 package pml
 
 import (
-	"cmp"
+	"math"
 	"math/bits"
 	"slices"
 	"time"
@@ -90,7 +90,11 @@ var candidates = [...]Method{Get, Shared, Fragments}
 
 const (
 	// A moment of noise can spoil a trial that is shorter than this, so those are made twice.
-	longTrial    = time.Millisecond
+	longTrial = time.Millisecond
+	// RDMA must win by this much. It leaves the sender's buffer in a wrong cache, which a cycle can miss.
+	rdmaMargin = 1.1
+	// grantReach times the eager limit may be sent eagerly, by a grant.
+	grantReach   = 4
 	sampleBytes  = 4 << 20
 	beyondCaches = 16 << 20
 	maxSample    = 8
@@ -110,8 +114,10 @@ type sizeAndUse struct {
 	combined bool
 }
 
+func power(size int) uint8 { return uint8(bits.Len(uint(size))) }
+
 func (all *tuners) get(size int, combined bool) *tuner {
-	class := sizeAndUse{uint8(bits.Len(uint(size))), combined}
+	class := sizeAndUse{power(size), combined}
 	t := (*all)[class]
 	if t == nil {
 		if t = newTuner(); combined {
@@ -173,11 +179,40 @@ func (t *tuner) judge(cost float64) {
 		t.current = candidates[t.trials%len(candidates)]
 		return
 	}
-	t.current, t.trials = slices.MinFunc(candidates[:], func(a, b Method) int { return cmp.Compare(t.cost[a], t.cost[b]) }), 0
+	if t.current, t.trials = Get, 0; t.cost[Shared] < t.cost[Get] {
+		t.current = Shared
+	}
+	if t.cost[Fragments] < rdmaMargin*t.cost[t.current] {
+		t.current = Fragments
+	}
 	lost := 0.25
 	for _, m := range candidates {
-		lost += 2 * min(t.cost[m]/t.cost[t.current]-1, 2)
+		lost += 2 * min(max(t.cost[m]/t.cost[t.current]-1, 0), 2)
 	}
 	// Buffers settle slowly, into caches and onto huge pages, so the first probes follow each other soon.
 	t.period = max(1<<bits.Len(uint(min(int(restPerSampleLost*lost), t.samples))), leastPeriod)
+}
+
+// grant spares a peer the handshakes until the next probe, if the data would come in frames anyway.
+func (p *peer) grant(t *tuner, size int) {
+	if t.current == Fragments && t.period > 1 && size <= grantReach*p.best.EagerLimit {
+		rest := t.period - t.samples%t.period
+		p.send(control{kind: kindGrant, offset: uint64(power(size)), length: uint64(rest * maxSample)})
+		t.samples, t.period, t.current = t.samples+rest, 0, candidates[0]
+	}
+}
+
+func (p *peer) onGrant(c *control) {
+	if p.grants == nil {
+		p.grants = map[uint8]int{}
+	}
+	p.grants[uint8(c.offset)] = int(min(c.length, math.MaxInt32))
+}
+
+func (p *peer) useGrant(size int) bool {
+	granted := size <= grantReach*p.best.EagerLimit && p.grants[power(size)] > 0
+	if granted {
+		p.grants[power(size)]--
+	}
+	return granted
 }

@@ -39,6 +39,7 @@ const (
 	kindRevoke // control: offset is the communicator, and length the cause
 	kindBye    // control: no more messages will come
 	kindAck    // control: length frames have come
+	kindGrant  // control: length more messages, whose size has offset bits, may be eager
 )
 
 // ctsLast is the flag of a CTS that no other follows.
@@ -73,7 +74,7 @@ func (k kind) headerSize() int {
 		return eagerSize
 	case k == kindLong:
 		return longSize
-	case k >= kindHello && k <= kindAck:
+	case k >= kindHello && k <= kindGrant:
 		return controlSize
 	}
 	return math.MaxInt
@@ -113,7 +114,7 @@ func readControl(frame []byte) control {
 // flags has the peer handle c even while its program computes, unless c only ends
 // something, which can wait until the program looks.
 func (c *control) flags() btl.Flags {
-	if c.kind == kindCredit || c.kind == kindAck || c.kind == kindFIN || c.kind == kindPutFIN {
+	if c.kind == kindCredit || c.kind == kindAck || c.kind == kindGrant || c.kind == kindFIN || c.kind == kindPutFIN {
 		return 0
 	}
 	return btl.Urgent

@@ -173,6 +173,9 @@ type Limits struct {
 	// EagerLimit is the largest message worth sending before its receive is
 	// posted. It may exceed MaxPayload: the engine then sends several frames.
 	EagerLimit int
+	// MaxEager, with CPUCopy, lets the engine go that far beyond EagerLimit where it
+	// measures frames to be faster than RDMA. The two sides' values may differ.
+	MaxEager int
 	// MaxRDMA is the largest Get or Put, or 0 if this side can do neither.
 	MaxRDMA int
 	// CPUCopy says that Get and Put are copies made by the caller's CPU. Then two

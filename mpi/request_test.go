@@ -159,7 +159,7 @@ func TestCancelledCallsLoseNoMessageAndLeaveTheirBuffers(t *testing.T) {
 		await(t, c, 0)
 		_, found, err := mpi.Iprobe[byte](c, 0, 0)
 		require.NoError(t, err)
-		require.False(t, found, "the cancelled send is still on offer")
+		require.False(t, found, "the cancelled send can still be matched")
 		require.NoError(t, mpi.Send(c, patterned(large, 1), 0, 0))
 	}))
 }

@@ -122,7 +122,7 @@ func (r *request) postSend() {
 		return
 	}
 	p.sends.push(&r.node)
-	if p.greeted && p.credit < charge(r.size) && r.size <= grantReach*p.best.EagerLimit {
+	if p.greeted && p.credit < charge(r.size) && r.size <= max(p.best.EagerLimit, p.best.MaxEager) {
 		// A rank that only sends has not seen the credit that came back.
 		p.best.module.Poll(p.best.module)
 	}

@@ -48,7 +48,7 @@ func randomWorld(seed uint64) *world {
 	net := network{capacity: pick(random, 1, 2000, 1<<20), maxDelay: pick(random, 0, 5, 60), flaky: pick(random, 0, 0, 30)}
 	limits := btl.Limits{
 		MaxPayload: pick(random, btl.MinPayload, 777, 16<<10), EagerLimit: pick(random, 1, 200, 3000),
-		MaxRDMA: pick(random, 0, 1000, 1<<30), CPUCopy: random.IntN(2) == 0,
+		MaxRDMA: pick(random, 0, 1000, 1<<30), CPUCopy: random.IntN(2) == 0, MaxEager: pick(random, 0, 3900, 1<<20),
 	}
 	for range 1 + random.IntN(3) {
 		limits.Latency, limits.Bandwidth = time.Duration(5+random.IntN(3))*time.Microsecond, 1+random.Int64N(9)

@@ -1,7 +1,6 @@
 package pml
 
 import (
-	"math"
 	"math/bits"
 	"slices"
 	"time"
@@ -17,7 +16,7 @@ const (
 	Auto      Method = iota
 	Shared           // the receiver gets one half while the sender puts the other
 	Fragments        // the data is pipelined through frames
-	Bypass           // as Fragments, but the sender writes them past its cache
+	Bypass           // the same here. The setting of that name also has shm write the frames past the cache
 	Get              // the receiver reads the sender's memory
 	Put              // the sender writes the receiver's memory
 )
@@ -92,9 +91,7 @@ const (
 	// A moment of noise can spoil a trial that is shorter than this, so those are made twice.
 	longTrial = time.Millisecond
 	// RDMA must win by this much. It leaves the sender's buffer in a wrong cache, which a cycle can miss.
-	rdmaMargin = 1.1
-	// grantReach times the eager limit may be sent eagerly, by a grant.
-	grantReach   = 4
+	rdmaMargin   = 1.1
 	sampleBytes  = 4 << 20
 	beyondCaches = 16 << 20
 	maxSample    = 8
@@ -191,28 +188,4 @@ func (t *tuner) judge(cost float64) {
 	}
 	// Buffers settle slowly, into caches and onto huge pages, so the first probes follow each other soon.
 	t.period = max(1<<bits.Len(uint(min(int(restPerSampleLost*lost), t.samples))), leastPeriod)
-}
-
-// grant spares a peer the handshakes until the next probe, if the data would come in frames anyway.
-func (p *peer) grant(t *tuner, size int) {
-	if t.current == Fragments && t.period > 1 && size <= grantReach*p.best.EagerLimit {
-		rest := t.period - t.samples%t.period
-		p.send(control{kind: kindGrant, offset: uint64(power(size)), length: uint64(rest * maxSample)})
-		t.samples, t.period, t.current = t.samples+rest, 0, candidates[0]
-	}
-}
-
-func (p *peer) onGrant(c *control) {
-	if p.grants == nil {
-		p.grants = map[uint8]int{}
-	}
-	p.grants[uint8(c.offset)] = int(min(c.length, math.MaxInt32))
-}
-
-func (p *peer) useGrant(size int) bool {
-	granted := size <= grantReach*p.best.EagerLimit && p.grants[power(size)] > 0
-	if granted {
-		p.grants[power(size)]--
-	}
-	return granted
 }

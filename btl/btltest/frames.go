@@ -41,7 +41,7 @@ func oversizeFrame(w *world) {
 }
 
 // awkwardFrames returns many frames of mixed sizes, whose bytes a ring might take
-// for its own flags, lengths or sequence numbers on a later lap.
+// for its own flags, lengths or sequence numbers on a later pass.
 func awkwardFrames(seed uint64, limit int) (frames [][]byte) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	for i, total := 0, 0; i < 10_000 && total < 16<<20; i++ {

@@ -263,7 +263,7 @@ func (h *handshake) endpoint(segmentFD int, g geometry, side int) (*endpoint, er
 		peerMailbox: mailboxAt(page), peerBit: 1 << (theirs.Bit % newsGroups), peerDoorbell: h.fds[1],
 		mappings: [2][]byte{segment, page}, views: map[lasting][]byte{},
 		limits: btl.Limits{
-			MaxPayload: g.maxPayload(), EagerLimit: min(m.opt.EagerLimit, int(theirs.EagerLimit)),
+			MaxPayload: g.maxPayload(), EagerLimit: min(m.opt.EagerLimit, int(theirs.EagerLimit)), MaxEager: m.maxEager,
 			CPUCopy: true, Fragment: bulk.L1 / 2, Latency: 300 * time.Nanosecond, Bandwidth: 10 << 30,
 		},
 	}

@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"cmp"
 	"crypto/rand"
 	"fmt"
 	"math/bits"
@@ -30,6 +29,7 @@ type module struct {
 	opt      Options
 	address  address
 	geometry geometry
+	maxEager int
 	route    route // of all large frames, or routes to leave it to the routers
 	opened   time.Time
 
@@ -76,9 +76,13 @@ type event struct {
 
 // Open starts the module.
 func Open(cfg btl.Config, opt Options) (btl.Module, error) {
-	opt.EagerLimit = cmp.Or(opt.EagerLimit, max(bulk.L1, leastEagerLimit))
+	maxEager := opt.EagerLimit
+	if maxEager == 0 {
+		opt.EagerLimit = max(bulk.L1, leastEagerLimit)
+		maxEager = eagerReach * opt.EagerLimit
+	}
 	m := &module{
-		cfg: cfg, opt: opt, geometry: chooseGeometry(opt.LocalRanks), route: routes, opened: time.Now(),
+		cfg: cfg, opt: opt, maxEager: maxEager, geometry: chooseGeometry(opt.LocalRanks), route: routes, opened: time.Now(),
 		address:   address{Version: version, Host: hostID()},
 		mailboxFD: -1, closing: make(chan struct{}),
 		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*socket]bool{},

@@ -16,6 +16,7 @@ import (
 // Options tune the module. The zero value gives the defaults.
 type Options struct {
 	// EagerLimit replaces the default: the size of the first data cache, and at least 32 KiB.
+	// Only the default rises by itself, where that measures faster.
 	EagerLimit int
 	// NoRDMA keeps this rank from reading or writing the memory of its peers.
 	NoRDMA bool
@@ -31,6 +32,7 @@ type Options struct {
 
 const (
 	leastEagerLimit = 32 << 10 // by default
+	eagerReach      = 4        // times that, the handshake is a small part of a message
 	minRing         = 32 << 10
 	maxRing         = 1 << 20
 	// ringBudget is what a rank's incoming rings may add up to, while they can still shrink.

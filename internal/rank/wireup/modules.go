@@ -47,7 +47,7 @@ func (r *Rank) transports() []transport {
 	}
 }
 
-// oversubscribedEagerLimit is the network's, since a rendezvous then waits for context switches as long as for a wire.
+// oversubscribedEagerLimit is the network's, since context switches make a handshake as slow as there.
 const oversubscribedEagerLimit = 64 << 10
 
 // SharesMemory reports whether the settings let ranks of one host map each other's memory.

@@ -17,8 +17,8 @@ func TestRendezvousWorksAsTheVeryFirstMessage(t *testing.T) {
 	onBoth(t, func(w *world) {
 		a, b := w.pair()
 		source, got := noise(1, 3<<20), make([]byte, 3<<20)
-		b.onMessage = func(offer []byte) {
-			key, err := wire.ParseKey(offer)
+		b.onMessage = func(message []byte) {
+			key, err := wire.ParseKey(message)
 			require.NoError(w, err)
 			require.NoError(w, b.Start(RMA{Local: got, Key: key, Completion: []byte("fetched")}))
 		}

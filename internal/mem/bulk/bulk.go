@@ -7,11 +7,14 @@ import (
 	"github.com/klauspost/cpuid/v2"
 )
 
-// L1 is the size of a CPU's first data cache, and Uncached that of its second: a larger
-// buffer is unlikely to be in either. Where the CPU does not tell, they are usual ones.
-var L1, Uncached = cacheSize(cpuid.CPU.Cache.L1D, 32<<10), cacheSize(cpuid.CPU.Cache.L2, 512<<10)
+var (
+	// L1 is the size of a CPU's first data cache.
+	L1 = cacheSize(cpuid.CPU.Cache.L1D, 32<<10)
+	// Uncached is that of its second: a larger buffer is unlikely to be in either.
+	Uncached = cacheSize(cpuid.CPU.Cache.L2, 512<<10)
+)
 
-// cacheSize does not believe all that a virtual machine says.
+// cacheSize stays near the usual one, since some CPUs do not tell and some virtual machines exaggerate.
 func cacheSize(told, usual int) int {
 	if told <= 0 {
 		return usual

@@ -94,8 +94,8 @@ func (r Request) OnComplete(f func(Status, error)) {
 	r.c.world.Engine.OnComplete(r.handle, func(status pml.Status, err error) { f(r.c.finish(r.name, status, err)) })
 }
 
-// waitBatch is how many requests WaitAll handles under one lock.
-const waitBatch = 64
+// waitBatch is how many requests WaitAll handles under one lock. Each call clears room for them all.
+const waitBatch = 16
 
 // WaitAll waits for every request, even if some fail, and returns their errors joined.
 func WaitAll(reqs ...Request) error {
@@ -123,7 +123,7 @@ func WaitAll(reqs ...Request) error {
 func WaitAny(reqs ...Request) (int, Status, error) {
 	var c *Comm
 	var ctx context.Context
-	handles := make([]pml.Handle, 0, waitBatch)
+	handles := make([]pml.Handle, 0, 4*waitBatch)
 	for i := range reqs {
 		r := &reqs[i]
 		handles = append(handles, r.handle)

@@ -50,7 +50,7 @@ func (p *progress) init(e *Engine) {
 	p.e, p.state, p.latest = e, flagged, newModule(e, noModule{})
 	p.setOversubscribed(e.cfg.Crowded != nil)
 	p.released, p.bell, p.stop = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
-	p.timer, p.short = time.NewTimer(fastTick), shortTick
+	p.timer, p.short, p.recheck = time.NewTimer(fastTick), shortTick, time.NewTimer(lockRecheck)
 	p.ceiling.Store(int64(slowTick))
 	p.tickAfter(fastTick)
 }

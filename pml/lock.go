@@ -3,6 +3,7 @@ package pml
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // The engine's lock. Unlike a sync.Mutex it shows a poller that it is wanted, and its
@@ -10,20 +11,25 @@ import (
 
 // The bits of progress.state.
 const (
-	held    = 1 << iota
-	wanted  // by the first contender, whom no newcomer may pass
-	asleep  // that contender waits for contention.released
-	flagged // the next call takes the slow way in and out
+	held    = 1       // alone in its byte, which leave may clear with a plain store
+	wanted  = 1 << 8  // by the first contender, whom no newcomer may pass
+	asleep  = 1 << 9  // that contender waits for contention.released
+	flagged = 1 << 10 // the next call takes the slow way in and out
 )
 
 // contention is the state of the goroutines that find the lock held.
 type contention struct {
 	queue    sync.Mutex // held by the first of them
 	released chan struct{}
+	recheck  *time.Timer
 }
 
-// lockSpins take about as long as a call.
-const lockSpins = 256
+const (
+	// lockSpins outlast a call, and the way of its last store to memory.
+	lockSpins = 2048
+	// A holder that is preempted just before that store does not see a contender fall asleep, so that one looks again.
+	lockRecheck = time.Millisecond
+)
 
 func (p *progress) tryLock() bool {
 	s := atomic.LoadUint32(&p.state)
@@ -44,11 +50,16 @@ func (p *progress) lock() {
 	for spins := 0; ; spins++ {
 		switch s := atomic.LoadUint32(&p.state); {
 		case s&held == 0:
-			if atomic.CompareAndSwapUint32(&p.state, s, s&^wanted|held) {
+			if atomic.CompareAndSwapUint32(&p.state, s, s&^(wanted|asleep)|held) {
 				return
 			}
 		case spins > lockSpins && atomic.CompareAndSwapUint32(&p.state, s, s|asleep):
-			<-p.released
+			p.recheck.Reset(lockRecheck)
+			select {
+			case <-p.released:
+				p.recheck.Stop()
+			case <-p.recheck.C:
+			}
 		}
 	}
 }
@@ -61,7 +72,10 @@ func (p *progress) unlock() {
 		bits &^= flagged
 	}
 	if atomic.AndUint32(&p.state, ^bits)&asleep != 0 {
-		p.released <- struct{}{}
+		select {
+		case p.released <- struct{}{}:
+		default: // one that the contender has not needed is still there
+		}
 	}
 }
 
@@ -76,7 +90,8 @@ func (e *Engine) enterSlowly() *call {
 	return e.current
 }
 
-func (p *progress) leaveSlowly(c *call) {
+func (e *Engine) leaveSlowly(c *call) {
+	p := &e.progress
 	if c != nil {
 		c.left = true
 		c.Leave(c.idle)

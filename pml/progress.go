@@ -2,8 +2,10 @@ package pml
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // progress holds the engine's lock, and decides who polls the modules.
@@ -56,8 +58,12 @@ func (e *Engine) enter() *call {
 
 // leave ends what enter began, and sees to it that progress goes on without the caller.
 func (e *Engine) leave(c *call) {
-	if !atomic.CompareAndSwapUint32(&e.progress.state, held, 0) {
-		e.progress.leaveSlowly(c)
+	if bulk.StoresInOrder && e.progress.state == held {
+		// An atomic instruction would wait for the lines of the frame just written, which
+		// could then not travel beside those of the next.
+		*(*uint8)(unsafe.Pointer(&e.progress.state)) = 0
+	} else if bulk.StoresInOrder || !atomic.CompareAndSwapUint32(&e.progress.state, held, 0) {
+		e.leaveSlowly(c)
 	}
 }
 

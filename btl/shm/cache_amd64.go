@@ -4,9 +4,6 @@ package shm
 
 import "unsafe"
 
-// storesStayInOrder says that any store is one which earlier ones cannot pass.
-const storesStayInOrder = true
-
 // prefetchWrite starts to take the cache lines of n bytes, and at least one, away from other CPUs.
 //
 //go:noescape

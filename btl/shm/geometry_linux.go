@@ -22,9 +22,9 @@ type geometry struct {
 	Ring uint32
 }
 
-// chooseGeometry keeps a ring within the L2 cache, so that the next pass finds it there.
+// chooseGeometry leaves half of the L2 cache to the buffers, beside a ring in each direction.
 func chooseGeometry(localRanks int) geometry {
-	ring := min(maxRing, ringBudget/max(localRanks, 1), bulk.Uncached)
+	ring := min(maxRing, ringBudget/max(localRanks, 1), max(bulk.Uncached/4, 2*eagerReach*leastEagerLimit))
 	g := geometry{Cell: 64, Ring: 1 << (bits.Len(uint(max(ring, minRing))) - 1)}
 	if cpuid.CPU.CacheLine > 64 {
 		g.Cell = 128

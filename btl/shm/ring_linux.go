@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 // A ring carries frames from one writer to one reader.
@@ -125,7 +126,7 @@ func (w *writer) commit() {
 	if next < w.littered && length(w.stampAt(next).Load(), next) < noFrame {
 		w.stampAt(next).Store(0)
 	}
-	if stamp := mark(pos) | uint64(w.length); storesStayInOrder {
+	if stamp := mark(pos) | uint64(w.length); bulk.StoresInOrder {
 		// An atomic store would ask for the line a second time, since the polling reader
 		// takes it away as soon as the payload has landed.
 		*(*uint64)(unsafe.Pointer(w.stampAt(pos))) = stamp
@@ -142,11 +143,13 @@ const (
 	maxAhead = 1 << 10
 	// The lines of a short burst are fetched late, since the reader's CPU fetches them along with the one that it polls.
 	shortBurst = maxAhead / 2
+	// Past a page of a frame the hardware has seen the pattern, and more requests only delay the copy.
+	maxClaim = 4 << 10
 )
 
 // claim fetches the lines of the reserved frame, and those that are likely to follow.
 func (w *writer) claim() {
-	from, to := max(w.claimed, w.pos), max(w.next, min(w.burstStart+w.burst, w.pos+maxAhead, w.limit))
+	from, to := max(w.claimed, w.pos), max(min(w.next, w.pos+maxClaim), min(w.burstStart+w.burst, w.pos+maxAhead, w.limit))
 	if from < to {
 		w.claimed = to
 		prefetchWrite(w.at(from), to-from)
@@ -248,7 +251,7 @@ func (ep *endpoint) unheeded() bool { return ep.out.cold.Load()|ep.peerMailbox.a
 
 // fence keeps later loads from passing a commit. An atomic store is one by itself.
 func fence() {
-	if storesStayInOrder {
+	if bulk.StoresInOrder {
 		new(atomic.Uint32).Add(1)
 	}
 }

@@ -5,6 +5,9 @@ package bulk
 // CanBypass says whether Bypass differs from a plain copy.
 const CanBypass = true
 
+// StoresInOrder says that any store is one which earlier ones cannot pass.
+const StoresInOrder = true
+
 // copyLines is not inlined, so that its prologue yields if the runtime has asked.
 //
 //go:noinline

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 )
 
 // The dialler sends a hello, and gets a welcome or a refusal. Both of the first two
@@ -30,7 +31,7 @@ func (m *module) Dial(peer btl.Name, address []byte) error {
 func unreachable(why error) error { return fmt.Errorf("ucx: %w: %w", btl.ErrUnreachable, why) }
 
 func (m *module) dial(peer btl.Name, address []byte) error {
-	a, err := parseAddress(address)
+	a, err := wire.ParseAddress(address)
 	secret := m.cfg.Secret(peer.Job)
 	switch {
 	case err != nil:
@@ -38,14 +39,14 @@ func (m *module) dial(peer btl.Name, address []byte) error {
 	case m.closing:
 		return btl.ErrClosed
 	case len(secret) == 0:
-		return wrongSecret
+		return wire.WrongSecret
 	}
 	k, err := m.linkTo(a)
 	if err != nil {
 		return err
 	}
 	l := m.newLane(peer, k)
-	k.greet(greetingHead{Verdict: hello, To: peer, FromLane: l.id}, secret)
+	k.greet(wire.GreetingHead{Verdict: wire.Hello, To: peer, FromLane: l.id}, secret)
 	l.after(m.dialTime, func() { l.retire(fmt.Errorf("no answer in %v", m.dialTime)) })
 	return nil
 }
@@ -79,25 +80,25 @@ func (l *lane) stopTimer() {
 	}
 }
 
-func (k *link) greet(h greetingHead, secret []byte) {
+func (k *link) greet(h wire.GreetingHead, secret []byte) {
 	h.From, h.ToInstance = k.m.cfg.Self, k.instance
 	b := k.m.worker.Buffer()
-	k.send(b, copy(b[:], h.encode(k.m.address, secret)), nil)
+	k.send(b, copy(b[:], h.Encode(k.m.address, secret)), nil)
 }
 
 // refuse signs with no secret, so a stranger gets nothing from which to guess it.
-func (m *module) refuse(g *greeting, why verdict) {
-	if k, err := m.linkTo(g.from); err == nil {
-		k.greet(greetingHead{Verdict: why, To: g.From, ToLane: g.FromLane}, nil)
+func (m *module) refuse(g *wire.Greeting, why wire.Verdict) {
+	if k, err := m.linkTo(g.Sender); err == nil {
+		k.greet(wire.GreetingHead{Verdict: why, To: g.From, ToLane: g.FromLane}, nil)
 	}
 }
 
 func (m *module) greeted(packet []byte) {
-	g, err := parseGreeting(packet)
+	g, err := wire.ParseGreeting(packet)
 	if err != nil {
 		return
 	}
-	if g.Verdict > welcome {
+	if g.Verdict > wire.Welcome {
 		if l := m.lanes[g.ToLane]; l != nil && l.handler == nil {
 			l.retire(g.Verdict)
 		} else if l != nil {
@@ -106,18 +107,18 @@ func (m *module) greeted(packet []byte) {
 		return
 	}
 	l, secret := m.byName[g.From], m.cfg.Secret(g.From.Job)
-	dialling := l != nil && l.handler == nil && l.link.instance == g.from.instance
+	dialling := l != nil && l.handler == nil && l.link.instance == g.Sender.Instance
 	switch {
 	case m.closing:
 		// The peer learns of that from its link.
-	case g.To != m.cfg.Self || g.ToInstance != m.address.instance:
-		m.refuse(&g, wrongRank)
-	case !g.provenBy(secret):
-		m.refuse(&g, wrongSecret)
-	case dialling && (g.Verdict == hello || g.ToLane == l.id):
+	case g.To != m.cfg.Self || g.ToInstance != m.address.Instance:
+		m.refuse(&g, wire.WrongRank)
+	case !g.ProvenBy(secret):
+		m.refuse(&g, wire.WrongSecret)
+	case dialling && (g.Verdict == wire.Hello || g.ToLane == l.id):
 		l.establish(g.FromLane)
-	case g.Verdict == welcome:
-		m.refuse(&g, tooLate)
+	case g.Verdict == wire.Welcome:
+		m.refuse(&g, wire.TooLate)
 	case l == nil:
 		_ = m.accept(&g, secret) // with no way back, the dialler can only time out
 	case l.handler == nil:
@@ -131,13 +132,13 @@ func (m *module) greeted(packet []byte) {
 	}
 }
 
-func (m *module) accept(g *greeting, secret []byte) error {
-	k, err := m.linkTo(g.from)
+func (m *module) accept(g *wire.Greeting, secret []byte) error {
+	k, err := m.linkTo(g.Sender)
 	if err != nil {
 		return err
 	}
 	l := m.newLane(g.From, k)
-	k.greet(greetingHead{Verdict: welcome, To: g.From, FromLane: l.id, ToLane: g.FromLane}, secret)
+	k.greet(wire.GreetingHead{Verdict: wire.Welcome, To: g.From, FromLane: l.id, ToLane: g.FromLane}, secret)
 	l.establish(g.FromLane)
 	return nil
 }
@@ -177,7 +178,7 @@ func (l *lane) leave(why error) {
 func (l *lane) sayBye() {
 	if l.err != nil && l.transfers == 0 && !l.saidBye {
 		l.saidBye = true
-		l.signal(recordBye)
+		l.signal(wire.Bye)
 	}
 }
 

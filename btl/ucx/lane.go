@@ -3,20 +3,25 @@
 package ucx
 
 import (
+	"encoding/binary"
 	"fmt"
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 )
 
 const (
 	// A rendezvous registers both buffers anew, which costs about as much as copying this.
 	eagerLimit = 64 << 10
 	maxRDMA    = 1 << 30
+	maxPayload = ucp.BufferSize - wire.PacketHead - wire.RecordHead
 	// window is how many packets may wait in UCX before a lane is busy.
 	window = 16
 )
+
+var le = binary.LittleEndian
 
 // lane is an endpoint, or a dial while it has no handler.
 type lane struct {
@@ -68,24 +73,24 @@ func (l *lane) Reserve(n int) ([]byte, error) {
 		return nil, btl.ErrClosed
 	case uint(n) > maxPayload:
 		return nil, fmt.Errorf("ucx: a frame of %d bytes is %w of %d", n, btl.ErrTooLarge, maxPayload)
-	case l.filled+recordHead+n > ucp.BufferSize:
+	case l.filled+wire.RecordHead+n > ucp.BufferSize:
 		l.send()
 	}
 	if l.out == nil && l.inFlight >= window {
 		l.blocked = true
 		return nil, btl.ErrBusy
 	}
-	l.startRecord(uint16(n))
+	l.startRecord(wire.Record(n))
 	l.filled += n
 	return l.out[l.filled-n : l.filled : l.filled], nil
 }
 
-func (l *lane) startRecord(length uint16) {
+func (l *lane) startRecord(r wire.Record) {
 	if l.out == nil {
-		l.out, l.filled = l.m.worker.Buffer(), packetHead
+		l.out, l.filled = l.m.worker.Buffer(), wire.PacketHead
 	}
-	le.PutUint16(l.out[l.filled:], length)
-	l.filled += recordHead
+	le.PutUint16(l.out[l.filled:], uint16(r))
+	l.filled += wire.RecordHead
 }
 
 // Commit holds a frame back only if it is not the first of a batch.
@@ -109,8 +114,7 @@ func (l *lane) send() {
 	if l.out == nil {
 		return
 	}
-	le.PutUint32(l.out[:], l.remote)
-	le.PutUint32(l.out[4:], l.sendSeq)
+	wire.PutHead(l.out[:], l.remote, l.sendSeq)
 	l.sendSeq++
 	if l.link.send(l.out, l.filled, l) {
 		l.inFlight++
@@ -119,7 +123,7 @@ func (l *lane) send() {
 }
 
 // signal sends a record that is not a frame, whatever the window.
-func (l *lane) signal(record uint16, words ...uint64) {
+func (l *lane) signal(record wire.Record, words ...uint64) {
 	l.send()
 	l.startRecord(record)
 	for _, word := range words {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 )
 
 // link is the UCX endpoint to another module. It outlives its lanes, because UCX
@@ -25,22 +26,22 @@ type link struct {
 
 var errPeerEnded = errors.New("the peer has ended")
 
-func (m *module) linkTo(a address) (*link, error) {
-	if k := m.links[a.instance]; k != nil {
+func (m *module) linkTo(a wire.Address) (*link, error) {
+	if k := m.links[a.Instance]; k != nil {
 		return k, k.err
 	}
-	k := &link{m: m, instance: a.instance, local: a.host == m.host, lifeline: noLifeline}
+	k := &link{m: m, instance: a.Instance, local: a.Host == m.host, lifeline: noLifeline}
 	var err error
 	if k.local {
-		if k.lifeline, err = m.watcher.follow(a.instance); err != nil {
+		if k.lifeline, err = m.watcher.follow(a.Instance); err != nil {
 			return nil, err
 		}
 	}
-	if k.ep, err = m.worker.Connect(a.worker); err != nil {
+	if k.ep, err = m.worker.Connect(a.Worker); err != nil {
 		m.watcher.unfollow(k.lifeline)
 		return nil, err
 	}
-	m.links[a.instance] = k
+	m.links[a.Instance] = k
 	if k.local && !m.pins { // a device's pages cannot move
 		m.huge.Enable()
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"github.com/rankwire/rankwire/internal/mem/hugepage"
 )
@@ -19,7 +20,7 @@ import (
 const (
 	defaultChunkSize = 1 << 30
 	// maxUCXKey is the room that a key of one piece leaves.
-	maxUCXKey = btl.MaxKey - keyHead - pieceHead
+	maxUCXKey = btl.MaxKey - wire.KeyHead - wire.PieceHead
 )
 
 // mapper is the part of ucp.Worker that registers memory.
@@ -59,7 +60,7 @@ func (m *memory) Register(buf, key []byte) (btl.Region, []byte, error) {
 	if m.closed {
 		return 0, key, btl.ErrClosed
 	}
-	head := le.AppendUint64(key, bulk.Address(buf))
+	head := wire.StartKey(key, bulk.Address(buf))
 	if whole, ok := m.appendKept(head, buf); ok && len(whole)-len(key) <= btl.MaxKey {
 		return 0, whole, nil
 	}
@@ -69,7 +70,7 @@ func (m *memory) Register(buf, key []byte) (btl.Region, []byte, error) {
 		return 0, key, registrationError(len(buf), err)
 	}
 	m.open[region], m.scratch = struct{}{}, ucxKey
-	return btl.Region(region), appendPiece(head, piece{uint64(len(buf)), ucxKey}), nil
+	return btl.Region(region), wire.AppendPiece(head, wire.Piece{Length: uint64(len(buf)), Key: ucxKey}), nil
 }
 
 func registrationError(size int, err error) error {
@@ -108,7 +109,7 @@ func (m *memory) appendKept(key, buf []byte) ([]byte, bool) {
 		if c.region == 0 {
 			return nil, false
 		}
-		key, buf = appendPiece(key, piece{uint64(len(part)), c.key}), buf[len(part):]
+		key, buf = wire.AppendPiece(key, wire.Piece{Length: uint64(len(part)), Key: c.key}), buf[len(part):]
 	}
 	return key, true
 }

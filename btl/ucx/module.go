@@ -9,8 +9,12 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
+
+// maxAddress lets a greeting fit a packet.
+const maxAddress = ucp.BufferSize - 128
 
 // traits are what a module takes from its surroundings.
 type traits struct {
@@ -30,7 +34,7 @@ type module struct {
 	cfg     btl.Config
 	worker  *ucp.Worker
 	watcher *watcher
-	address address
+	address wire.Address
 	sink    btl.Sink
 	closing bool
 	pulls   bool // see pull.go
@@ -44,7 +48,7 @@ type module struct {
 	holding  []*lane // may have frames that wait for a Poll
 	pending  map[uint64]pending
 	lastID   uint64
-	pieces   []piece             // scratch
+	pieces   []wire.Piece        // scratch
 	deferred *fifo.Queue[func()] // from other goroutines, for Poll to run
 }
 
@@ -64,14 +68,14 @@ func open(cfg btl.Config, opt Options, t traits) (*module, error) {
 	}
 	m := &module{
 		traits: t, cfg: cfg, worker: worker, memory: newMemory(worker, t.device), pulls: worker.EmulatesLocalRDMA(),
-		address: address{host: t.host, instance: rand.Uint64(), worker: worker.Address()},
+		address: wire.Address{Host: t.host, Instance: rand.Uint64(), Worker: worker.Address()},
 		links:   map[uint64]*link{}, lanes: map[uint32]*lane{}, byName: map[btl.Name]*lane{},
 		pending: map[uint64]pending{}, deferred: fifo.New[func()](),
 	}
 	if n := len(m.Address()); n > maxAddress {
 		err = fmt.Errorf("the address takes %d bytes, and the most is %d: name fewer devices in UCX_NET_DEVICES", n, maxAddress)
 	} else {
-		m.watcher, err = newWatcher(worker.EventFD(), m.address.instance, cfg.Wake, m.peerEnded)
+		m.watcher, err = newWatcher(worker.EventFD(), m.address.Instance, cfg.Wake, m.peerEnded)
 	}
 	if err != nil {
 		worker.Close()
@@ -82,7 +86,7 @@ func open(cfg btl.Config, opt Options, t traits) (*module, error) {
 
 func (m *module) Name() string { return "ucx" }
 
-func (m *module) Address() []byte { return m.address.encode() }
+func (m *module) Address() []byte { return m.address.Encode() }
 
 // later has Poll run f. Any goroutine may call it.
 func (m *module) later(f func()) {

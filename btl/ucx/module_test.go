@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 )
 
 func TestNilDereferenceRemainsARecoverablePanic(t *testing.T) {
@@ -76,7 +77,7 @@ func TestAddressOfAnotherRankIsRefused(t *testing.T) {
 	a, b := newSide(t, 0, localTraits()), newSide(t, 1, localTraits())
 	require.NoError(t, a.Dial(config(2).Self, b.Address()))
 	until(t, func() bool { return a.unreachable != nil }, a, b)
-	assert.ErrorIs(t, a.unreachable, wrongRank)
+	assert.ErrorIs(t, a.unreachable, wire.WrongRank)
 	assert.Nil(t, b.lane)
 }
 
@@ -88,7 +89,7 @@ func TestSilentPeerIsUnreachableAndItsLateAnswerIsRefused(t *testing.T) {
 	until(t, func() bool { return a.unreachable != nil }, a)
 	assert.ErrorContains(t, a.unreachable, "no answer")
 	until(t, func() bool { return b.lost != nil }, a, b)
-	assert.ErrorIs(t, b.lost, tooLate)
+	assert.ErrorIs(t, b.lost, wire.TooLate)
 	assert.Nil(t, a.lane)
 }
 
@@ -167,7 +168,7 @@ func TestPacketsThatOvertakeAreDeliveredInOrder(t *testing.T) {
 
 func TestDamagedPacketLosesThePeer(t *testing.T) {
 	for name, damaged := range map[string]func(*lane) []byte{
-		"CutShort":   func(l *lane) []byte { return packet(l, 0, "frame")[:packetHead+4] },
+		"CutShort":   func(l *lane) []byte { return packet(l, 0, "frame")[:wire.PacketHead+4] },
 		"StrayByte":  func(l *lane) []byte { return append(packet(l, 0), 1) },
 		"FarTooSoon": func(l *lane) []byte { return packet(l, maxEarly, "frame") },
 	} {
@@ -176,7 +177,7 @@ func TestDamagedPacketLosesThePeer(t *testing.T) {
 			b.arrive(damaged(b.lane))
 			b.arrive(packet(b.lane, 1, "after the gap"))
 			until(t, func() bool { return b.lost != nil }, b)
-			assert.ErrorIs(t, b.lost, errMalformed)
+			assert.ErrorIs(t, b.lost, wire.ErrMalformed)
 			assert.Empty(t, b.frames)
 		})
 	}
@@ -192,28 +193,4 @@ func TestBurstSharesPacketsButALoneFrameLeavesAtOnce(t *testing.T) {
 	}
 	until(t, func() bool { return len(b.frames) == 100 }, a, b)
 	assert.Equal(t, uint32(2), a.lane.sendSeq)
-}
-
-func FuzzGreeting(f *testing.F) {
-	secret := []byte("secret")
-	f.Add(greetingHead{Verdict: welcome, FromLane: 7}.encode(address{worker: []byte("worker")}, secret))
-	f.Fuzz(func(t *testing.T, b []byte) {
-		if g, err := parseGreeting(b); err == nil && g.provenBy(secret) {
-			assert.Equal(t, b, g.encode(g.from, secret))
-			assert.False(t, g.provenBy([]byte("another")))
-		}
-	})
-}
-
-func FuzzKey(f *testing.F) {
-	f.Add(appendPiece(appendPiece(make([]byte, keyHead), piece{9, []byte("one")}), piece{1 << 30, []byte("two")}))
-	f.Fuzz(func(t *testing.T, key []byte) {
-		if pieces, start, _, err := parseKey(key, nil); err == nil {
-			again := le.AppendUint64(nil, start)
-			for _, p := range pieces {
-				again = appendPiece(again, p)
-			}
-			assert.Equal(t, key, again)
-		}
-	})
 }

@@ -5,6 +5,7 @@ package ucx
 import (
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 )
 
 // Within a host, an old UCX emulates a get with two copies, though its own rendezvous
@@ -15,13 +16,13 @@ const minPull = 32 << 10
 
 func (l *lane) pull(dst []byte, address uint64, op btl.Op) {
 	name := l.m.track(pending{purpose: transferring, parts: 1, link: l.link, lane: l, op: op, into: dst})
-	l.signal(recordPull, name, address, uint64(len(dst)))
+	l.signal(wire.Pull, name, address, uint64(len(dst)))
 }
 
 // onPull trusts the address, as UCX's emulation would.
 func (l *lane) onPull(name, address, size uint64) {
 	if m, k := l.m, l.link; l.deaf {
-		l.signal(recordRefusal, name) // the engine has taken its buffers back
+		l.signal(wire.Refusal, name) // the engine has taken its buffers back
 	} else if k.err == nil {
 		scratch := m.worker.Buffer()
 		m.worker.SendRTS(k.ep, scratch, name, address, size, m.track(pending{purpose: sending, parts: 1, link: k, buffer: scratch}))

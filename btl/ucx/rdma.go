@@ -7,6 +7,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/ucx/internal/ucp"
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 )
 
 func (l *lane) Get(dst, key []byte, offset int, op btl.Op) error {
@@ -21,7 +22,7 @@ func (l *lane) Put(src, key []byte, offset int, op btl.Op) error {
 // and a device would answer by breaking the connection.
 func (l *lane) transfer(way ucp.Direction, local, key []byte, offset int, op btl.Op) error {
 	m := l.m
-	pieces, start, length, err := parseKey(key, m.pieces[:0])
+	pieces, start, length, err := wire.ParseKey(key, m.pieces[:0])
 	switch {
 	case l.closed():
 		return btl.ErrClosed
@@ -42,9 +43,9 @@ func (l *lane) transfer(way ucp.Direction, local, key []byte, offset int, op btl
 	id, parts := m.lastID+1, 0
 	at, end := start+uint64(offset), start
 	for _, p := range pieces {
-		for end += p.length; at < end && len(local) > 0; parts++ {
+		for end += p.Length; at < end && len(local) > 0; parts++ {
 			c, part := m.front(local[:min(uint64(len(local)), end-at)])
-			m.worker.Transfer(l.link.ep, way, part, c.region, at, p.key, id)
+			m.worker.Transfer(l.link.ep, way, part, c.region, at, p.Key, id)
 			at, local = at+uint64(len(part)), local[len(part):]
 		}
 	}

@@ -5,6 +5,8 @@ package ucx
 import (
 	"bytes"
 	"errors"
+
+	"github.com/rankwire/rankwire/btl/ucx/internal/wire"
 )
 
 // maxEarly bounds the packets that wait for one which they overtook.
@@ -14,10 +16,10 @@ var errPeerClosed = errors.New("the peer has closed the connection")
 
 // arrive drops packets for lanes that have ended.
 func (m *module) arrive(packet []byte) {
-	if len(packet) < packetHead {
+	id, seq, records, ok := wire.ParsePacket(packet)
+	if !ok {
 		return
 	}
-	id := le.Uint32(packet)
 	if id == 0 {
 		m.greeted(packet)
 		return
@@ -26,7 +28,7 @@ func (m *module) arrive(packet []byte) {
 		m.latest = m.lanes[id]
 	}
 	if m.latest != nil {
-		m.latest.receive(le.Uint32(packet[4:]), packet[packetHead:])
+		m.latest.receive(seq, records)
 	}
 }
 
@@ -58,35 +60,28 @@ func (l *lane) catchUp() {
 
 func (l *lane) deliver(records []byte) {
 	l.recvSeq++
-	for len(records) >= recordHead {
-		n := int(le.Uint16(records))
-		records = records[recordHead:]
+	for len(records) > 0 {
+		r, body, rest, ok := wire.NextRecord(records)
+		records = rest
 		switch {
-		case n <= len(records):
-			if !l.deaf {
-				l.handler.Frame(records[:n:n])
-			}
-			records = records[n:]
-		case n == recordPull && len(records) >= pullSize:
-			l.onPull(le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:]))
-			records = records[pullSize:]
-		case n == recordRefusal && len(records) >= 8:
-			l.m.refused(le.Uint64(records))
-			records = records[8:]
-		case n == recordBye:
-			l.gotBye = true
-			l.leave(errPeerClosed)
-			l.signal(recordHeard)
-		case n == recordHeard && l.saidBye:
-			l.wasHeard = true
-		default:
+		case !ok, r == wire.Heard && !l.saidBye:
 			l.reject()
 			return
+		case r == wire.Pull:
+			l.onPull(le.Uint64(body), le.Uint64(body[8:]), le.Uint64(body[16:]))
+		case r == wire.Refusal:
+			l.m.refused(le.Uint64(body))
+		case r == wire.Bye:
+			l.gotBye = true
+			l.leave(errPeerClosed)
+			l.signal(wire.Heard)
+		case r == wire.Heard:
+			l.wasHeard = true
+		case !l.deaf:
+			l.handler.Frame(body)
 		}
 	}
-	if len(records) > 0 {
-		l.reject()
-	} else if l.gotBye && l.wasHeard {
+	if l.gotBye && l.wasHeard {
 		l.retire(l.err)
 	}
 }
@@ -94,5 +89,5 @@ func (l *lane) deliver(records []byte) {
 // reject gives the peer up: frames after a damaged packet would come with a gap.
 func (l *lane) reject() {
 	l.deaf = true
-	l.link.fail(errMalformed)
+	l.link.fail(wire.ErrMalformed)
 }

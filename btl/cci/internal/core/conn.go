@@ -59,6 +59,7 @@ type Conn struct {
 	batch    int    // how much may be held back with the latest message
 	lastPoll uint64 // ep.polls at the latest flush by Commit
 
+	timer    *link.Timer   // calls tick
 	deadline time.Duration // of the handshake or the lingering; 0 if neither
 	closedAt time.Duration
 	beat     time.Duration // between keepalive ticks
@@ -70,6 +71,7 @@ type Conn struct {
 
 func (e *Endpoint) newConn(l link.Link, s state, limit time.Duration) *Conn {
 	c := &Conn{ep: e, link: l, state: s, out: sendq.New(&e.pool), handshake: new(handshake)}
+	c.timer = e.clock.NewTimer(c.tick)
 	c.setDeadline(limit)
 	e.conns[c] = struct{}{}
 	l.Start(c.out, (*receiver)(c))
@@ -78,7 +80,7 @@ func (e *Endpoint) newConn(l link.Link, s state, limit time.Duration) *Conn {
 
 func (c *Conn) setDeadline(after time.Duration) {
 	c.deadline = c.ep.clock.Now() + after
-	c.ep.clock.Schedule(c.deadline)
+	c.timer.Schedule(c.deadline)
 }
 
 // MaxSend is the largest message: the smaller of the two sides' limits.
@@ -212,7 +214,7 @@ func (c *Conn) windDown(err error) {
 	c.out.GiveAllBack()
 	c.link.Flush()
 	c.closedAt = c.ep.clock.Now()
-	c.ep.clock.Schedule(c.closedAt + time.Millisecond)
+	c.timer.Schedule(c.closedAt + time.Millisecond)
 }
 
 // linger keeps the link a little, in case the peer missed our acknowledgement.
@@ -229,6 +231,7 @@ func (c *Conn) release(err error) {
 		return
 	}
 	c.stop(released, err)
+	c.timer.Close()
 	c.link.Close()
 	c.out.Discard()
 	delete(c.ep.conns, c)
@@ -236,22 +239,19 @@ func (c *Conn) release(err error) {
 }
 
 func (c *Conn) tick(now time.Duration) {
-	c.link.Tick(now)
 	switch {
-	case c.state == released:
-		return
 	case c.state == closing && c.link.Undelivered() == 0:
 		c.release(c.err)
 		return
 	case c.state == closing:
 		// Nothing announces that TCP has delivered, so look again, ever less often.
-		c.ep.clock.Schedule(now + time.Millisecond + (now-c.closedAt)/2)
+		c.timer.Schedule(now + time.Millisecond + (now-c.closedAt)/2)
 	}
 	switch {
 	case c.deadline == 0:
 		c.keepalive(now)
 	case now < c.deadline:
-		c.ep.clock.Schedule(c.deadline)
+		c.timer.Schedule(c.deadline)
 	case c.handshake != nil && now > c.deadline+stoppedAfter:
 		c.setDeadline(stoppedAfter) // the peer may have been waiting for us
 	default:
@@ -280,5 +280,5 @@ func (c *Conn) keepalive(now time.Duration) {
 		}
 		c.sentThen = c.out.Sent() + int64(c.out.Unsent())
 	}
-	c.ep.clock.Schedule(c.nextBeat)
+	c.timer.Schedule(c.nextBeat)
 }

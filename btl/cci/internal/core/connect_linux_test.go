@@ -214,10 +214,9 @@ func (l *watchedLink) use() link.Link {
 	return l.Link
 }
 
-func (l *watchedLink) Tick(now time.Duration) { l.use().Tick(now) }
-func (l *watchedLink) Flush()                 { l.use().Flush() }
-func (l *watchedLink) Undelivered() int       { return l.use().Undelivered() }
-func (l *watchedLink) Close()                 { l.use().Close(); l.closed = true }
+func (l *watchedLink) Flush()           { l.use().Flush() }
+func (l *watchedLink) Undelivered() int { return l.use().Undelivered() }
+func (l *watchedLink) Close()           { l.use().Close(); l.closed = true }
 
 func TestTimersNeverTouchAReleasedConnection(t *testing.T) {
 	onBoth(t, func(w *world) {

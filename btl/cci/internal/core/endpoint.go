@@ -100,10 +100,7 @@ func (e *Endpoint) poll() bool {
 	timers := e.clock.Due()
 	busy = e.network.Poll() || busy
 	if timers {
-		now := e.clock.Expire()
-		for c := range e.conns {
-			c.tick(now)
-		}
+		e.clock.Expire()
 	}
 	busy = e.attend() || busy
 	e.polling = false
@@ -162,6 +159,9 @@ func (e *Endpoint) Close() error {
 	for len(e.conns) > 0 || len(e.due) > 0 {
 		busy := e.poll()
 		waited := e.clock.Now() - start
+		if busy && waited <= closeTime {
+			continue // a visit to every connection is only worth idle time
+		}
 		for c := range e.conns {
 			if waited > closeTime || c.state == closing && c.link.Undelivered() == 0 {
 				c.release(btl.ErrClosed)

@@ -163,7 +163,7 @@ func (c *Conn) establish(theirs wire.Terms) {
 	c.maxSend = min(e.cfg.MaxSend, theirs.MaxSend)
 	c.beat = max(min(e.cfg.Keepalive, theirs.Keepalive)/beats, time.Millisecond)
 	c.nextBeat = e.clock.Now() + c.beat
-	e.clock.Schedule(c.nextBeat)
+	c.timer.Schedule(c.nextBeat)
 	c.link.Trust()
 	c.handler.Connected(c, theirs.Payload)
 }

@@ -1,33 +1,40 @@
 package link
 
 import (
+	"container/heap"
 	"math"
 	"slices"
 	"time"
 )
 
-const never = time.Duration(math.MaxInt64)
+const (
+	never = time.Duration(math.MaxInt64)
+	// expireBurst bounds the timers of one Expire, since many share a deadline.
+	expireBurst = 256
+)
 
-// Clock keeps only the earliest deadline of an endpoint. When that is due, the
-// endpoint ticks every live connection, and each schedules its next. So no timer
-// refers to a connection, and none can outlive one.
+// Clock holds the timers of an endpoint, the earliest first.
 type Clock struct {
-	wake  func()
-	start time.Time
-	next  time.Duration
-	armed bool
-	alarm *time.Timer // runs only while armed
-	calls []call
+	wake   func()
+	start  time.Time
+	timers timerHeap
+	armed  bool
+	alarm  *time.Timer // runs only while armed
 }
 
-type call struct {
-	at time.Duration
-	do func()
+// Timer calls a function from Clock.Expire. Its deadline can only be made earlier,
+// so that putting work off, as each message does, costs one comparison.
+// The function therefore checks what is due, and schedules the rest anew.
+type Timer struct {
+	clock *Clock
+	fire  func(now time.Duration) // nil once closed
+	at    time.Duration           // never, unless it is in the heap
+	index int
 }
 
 // NewClock returns a clock that calls wake, while armed, when a deadline is due.
 func NewClock(wake func()) *Clock {
-	c := &Clock{wake: wake, start: time.Now(), next: never, alarm: time.AfterFunc(never, wake)}
+	c := &Clock{wake: wake, start: time.Now(), alarm: time.AfterFunc(never, wake)}
 	c.alarm.Stop()
 	return c
 }
@@ -35,40 +42,55 @@ func NewClock(wake func()) *Clock {
 // Now is the time since the clock was made.
 func (c *Clock) Now() time.Duration { return time.Since(c.start) }
 
-// Schedule asks for a tick no later than at.
-func (c *Clock) Schedule(at time.Duration) {
-	if at < c.next {
-		c.next = at
-		if c.armed {
-			c.alarm.Reset(at - c.Now())
-		}
-	}
+// NewTimer returns a timer that is not scheduled.
+func (c *Clock) NewTimer(fire func(now time.Duration)) *Timer {
+	return &Timer{clock: c, fire: fire, at: never}
 }
 
 // After has a later Expire call do.
 func (c *Clock) After(delay time.Duration, do func()) {
-	at := c.Now() + delay
-	c.calls = append(c.calls, call{at, do})
-	c.Schedule(at)
+	c.NewTimer(func(time.Duration) { do() }).Schedule(c.Now() + delay)
+}
+
+// Schedule asks for one call no later than at.
+func (t *Timer) Schedule(at time.Duration) {
+	if at < t.at {
+		t.advance(at)
+	}
+}
+
+func (t *Timer) advance(at time.Duration) {
+	c, queued := t.clock, t.at != never
+	if t.fire == nil {
+		return
+	}
+	if t.at = at; queued {
+		heap.Fix(&c.timers, t.index)
+	} else {
+		heap.Push(&c.timers, t)
+	}
+	if t.index == 0 {
+		c.setAlarm()
+	}
+}
+
+// Close ends the timer for good, so that the clock keeps nothing of its owner.
+func (t *Timer) Close() {
+	if t.fire = nil; t.at != never {
+		heap.Remove(&t.clock.timers, t.index)
+	}
 }
 
 // Due reports whether the earliest deadline has come.
-func (c *Clock) Due() bool { return c.next != never && c.Now() >= c.next }
+func (c *Clock) Due() bool { return len(c.timers) > 0 && c.Now() >= c.timers[0].at }
 
-// Expire makes the calls that are due, forgets every other deadline, and returns the time.
-func (c *Clock) Expire() time.Duration {
-	now := c.Now()
-	c.next = never
-	for i := 0; i < len(c.calls); {
-		if next := c.calls[i]; next.at > now {
-			c.Schedule(next.at)
-			i++
-		} else {
-			c.calls = slices.Delete(c.calls, i, i+1)
-			next.do()
-		}
+// Expire fires timers that are due, and returns their number.
+func (c *Clock) Expire() (fired int) {
+	for now := c.Now(); fired < expireBurst && len(c.timers) > 0 && c.timers[0].at <= now; fired++ {
+		heap.Pop(&c.timers).(*Timer).fire(now)
 	}
-	return now
+	c.setAlarm()
+	return fired
 }
 
 // Kick wakes an armed rank for work that no socket or deadline will announce.
@@ -82,8 +104,12 @@ func (c *Clock) Kick() {
 // Arm starts the alarm.
 func (c *Clock) Arm() {
 	c.armed = true
-	if c.next != never {
-		c.alarm.Reset(c.next - c.Now())
+	c.setAlarm()
+}
+
+func (c *Clock) setAlarm() {
+	if c.armed && len(c.timers) > 0 {
+		c.alarm.Reset(c.timers[0].at - c.Now())
 	}
 }
 
@@ -93,4 +119,32 @@ func (c *Clock) Disarm() {
 		c.armed = false
 		c.alarm.Stop()
 	}
+}
+
+// timerHeap implements heap.Interface.
+type timerHeap []*Timer
+
+func (h *timerHeap) Len() int           { return len(*h) }
+func (h *timerHeap) Less(i, j int) bool { return (*h)[i].at < (*h)[j].at }
+
+func (h *timerHeap) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].index, s[j].index = i, j
+}
+
+func (h *timerHeap) Push(timer any) {
+	t := timer.(*Timer)
+	t.index = len(*h)
+	*h = append(*h, t)
+}
+
+func (h *timerHeap) Pop() any {
+	s, last := *h, len(*h)-1
+	t := s[last]
+	t.at, s[last] = never, nil
+	if *h = s[:last]; cap(s) > 64 && last < cap(s)/8 {
+		*h = slices.Clone(*h)
+	}
+	return t
 }

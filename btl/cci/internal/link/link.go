@@ -5,7 +5,6 @@ package link
 import (
 	"errors"
 	"net/netip"
-	"time"
 
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 )
@@ -39,8 +38,6 @@ type Link interface {
 	Trust()
 	// Flush sends what the network will take. It never calls the receiver.
 	Flush()
-	// Tick runs the link's timers that are due, and schedules the others anew.
-	Tick(now time.Duration)
 	// Undelivered counts the bytes that the peer may not have yet.
 	Undelivered() int
 	// Shutdown ends the sending, and the use of the queue, but keeps acknowledging.
@@ -50,7 +47,7 @@ type Link interface {
 }
 
 // Receiver is the user of a link. It is called only from Network.Poll and
-// Link.Tick, and may call any method of any link.
+// Clock.Expire, and may call any method of any link.
 type Receiver interface {
 	// Space returns where the next bytes of the stream belong, if that is known,
 	// and how many more are worth reading beyond them.

@@ -95,7 +95,6 @@ func (n *tcpNetwork) newLink(fd int) (Link, error) {
 
 func (l *tcpLink) Start(out *sendq.Queue, r Receiver) { l.out, l.receiver = out, r }
 func (l *tcpLink) Trust()                             { l.net.trust(&l.socket) }
-func (l *tcpLink) Tick(time.Duration)                 {}
 func (l *tcpLink) Close()                             { l.net.remove(&l.socket) }
 
 func (l *tcpLink) serve(events uint32) (busy bool) {

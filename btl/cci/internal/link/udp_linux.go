@@ -120,6 +120,7 @@ func (n *udpNetwork) newLink(from netip.Addr, to netip.AddrPort) (*udpLink, uint
 		return nil, 0, err
 	}
 	l := &udpLink{net: n, peer: to.Addr(), openBackoff: firstOpenRetry}
+	l.timer = n.clock.NewTimer(l.tick)
 	l.ready, l.fail = l.read, func(err error) { l.receiver.Broken(err) }
 	if err := n.add(&l.socket, fd); err != nil {
 		return nil, 0, err

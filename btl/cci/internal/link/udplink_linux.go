@@ -20,6 +20,7 @@ type udpLink struct {
 	net          *udpNetwork
 	out          *sendq.Queue
 	receiver     Receiver
+	timer        *Timer
 	peer         netip.Addr
 	caller       caller // zero in a dialler
 	ours, theirs wire.Open
@@ -61,6 +62,7 @@ func (l *udpLink) Close() {
 	if l.running() {
 		l.session.Close()
 	}
+	l.timer.Close()
 	delete(l.net.accepted, l.caller)
 	l.net.remove(&l.socket)
 }
@@ -75,18 +77,18 @@ func (l *udpLink) Flush() {
 // transmit follows every call of the session that may have sent data.
 func (l *udpLink) transmit() {
 	l.net.batch.send(l)
-	l.net.clock.Schedule(l.session.Deadline())
+	l.timer.Schedule(l.session.Deadline())
 }
 
-func (l *udpLink) Tick(now time.Duration) {
+func (l *udpLink) tick(now time.Duration) {
 	switch {
 	case l.err != nil:
-		l.net.clock.Schedule(now) // until the socket is empty
+		l.timer.Schedule(now) // until the socket is empty
 		l.read(unix.EPOLLIN)
 	case l.session == nil && now >= l.openAt:
 		l.sendOpen(now)
 	case l.session == nil:
-		l.net.clock.Schedule(l.openAt)
+		l.timer.Schedule(l.openAt)
 	case l.running():
 		l.session.Tick(now)
 		l.transmit()
@@ -97,7 +99,7 @@ func (l *udpLink) sendOpen(now time.Duration) {
 	l.SendControl(l.ours.Append(nil))
 	l.openAt = now + l.openBackoff
 	l.openBackoff = min(2*l.openBackoff, rudp.ProbeInterval)
-	l.net.clock.Schedule(l.openAt)
+	l.timer.Schedule(l.openAt)
 }
 
 // replied takes what a dialler got from the listener.
@@ -115,7 +117,7 @@ func (l *udpLink) replied(datagram []byte) {
 	}
 	l.reportUnreachable(0)
 	l.session = rudp.New(l.ours, reply, l.out, l)
-	l.Tick(l.net.clock.Now())
+	l.tick(l.net.clock.Now())
 }
 
 // reportUnreachable sets whether the socket fails on an unreachable host, not
@@ -141,7 +143,7 @@ func (l *udpLink) pathDatagram() int {
 func (l *udpLink) end(err error) {
 	if l.err == nil {
 		l.err = err
-		l.net.clock.Schedule(0)
+		l.timer.Schedule(0)
 	}
 }
 

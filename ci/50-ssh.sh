@@ -19,8 +19,8 @@ AuthorizedKeysFile $lab/key.pub
 PidFile none
 StrictModes no
 UsePAM no
-# Keeps the start-up files of the real account from running.
-SetEnv HOME=$lab/client
+# Keeps the start-up files of the real account from running, and gives a relay the lab's ssh.
+SetEnv HOME=$lab/client PATH=$lab/client:/usr/bin:/bin
 END
 cat >$lab/ssh_config <<END
 IdentityFile $lab/key
@@ -67,11 +67,29 @@ printed 'rank '{0,1}' of 3, sum 3, 2 here, program 0' 'rank 2 of 3, sum 3, 1 her
 run 7 rankrun -n 2 sum 7
 said 'rank 1 on login aborted the job with code 7'
 
+# A tree: alpha has the relay that starts beta.
+tree=(--fan-out 1 -H alpha,beta)
+caller=(sh -c 'echo $(hostname) from ${SSH_CLIENT%% *}')
+run 0 rankrun "${tree[@]}" "${caller[@]}"
+printed 'alpha from 10.77.0.1' 'beta from 10.77.0.2'
+intact rankrun "${tree[@]}"
+run 0 $lab/private/rankrun "${solve[@]}" --fan-out 1 --preload-binary $lab/private/npb_ft
+verified
+# Only this host has the key.
+cp $lab/key $lab/private/key
+sed "s|$lab/key|$lab/private/key|" $lab/ssh_config >$lab/keyless_config
+run 0 rankrun "${tree[@]}" --launch-agent "/usr/bin/ssh -F $lab/keyless_config" "${caller[@]}"
+said 'warning: host alpha cannot start ranks on host beta: '
+said 'Permission denied'
+said '^(alpha|beta) from 10.77.0.1$' 2
+
 # Hosts that cannot take part.
 run 1 $lab/private/rankrun -H alpha hostname
 said 'host alpha: .*use --preload-binary'
 run 1 rankrun -H alpha,absent hostname
 said 'host absent: ssh: connect to host absent port 22: No route to host'
+run 1 rankrun --fan-out 1 -H alpha,absent hostname
+said 'host absent: ssh: connect to host absent port 22: No route to host' 1
 await clean
 
 for signal in INT TERM; do
@@ -88,7 +106,25 @@ abandoned $lab/private/rankrun -H alpha,beta --preload-binary
 kill -KILL $job
 await clean
 
-echo "+ a cable is pulled under two jobs, of which one keeps going"
+echo "+ rankrun is killed above a relay"
+abandoned $lab/private/rankrun "${tree[@]}" --preload-binary
+kill -KILL $job
+await clean
+
+echo "+ a relay is killed"
+abandoned $lab/private/rankrun "${tree[@]}" --preload-binary
+kill -KILL "$(ps -eo pid,stat,comm | awk '$2 !~ /^Z/ && $3 == "rankwire-relay" { print $1 }')"
+wait $job && fail "the job succeeded without its relay"
+said 'lost host alpha: '
+await clean
+
+echo "+ a cable is pulled under four jobs: two have a relay, on either side of it, and one keeps going"
+declare -A relayed
+for hosts in alpha,beta beta,alpha; do
+  abandoned rankrun --fan-out 1 -H $hosts
+  relayed[$hosts]=$job
+  mv $lab/output $lab/$hosts
+done
 rankrun -H alpha:2,beta:2 --keep-going $bin/meet -outlive >$lab/hardy 2>&1 </dev/null &
 hardy=$!
 await grep 'a world of 4 met' $lab/hardy
@@ -100,4 +136,9 @@ wait $hardy || fail "the job that keeps going failed: $(cat $lab/hardy)"
 mv $lab/hardy $lab/output
 said 'lost host beta: no answer.*goes on without ranks 2-3'
 said 'a world of 2 met'
+for hosts in "${!relayed[@]}"; do
+  wait "${relayed[$hosts]}" && fail "the job on $hosts succeeded without beta"
+  mv "$lab/$hosts" $lab/output
+  said 'lost host beta: no answer'
+done
 await clean

@@ -6,6 +6,11 @@
 // takes every decision in one event loop. An agent whose stream ends kills all that it
 // started, so nothing outlives a launcher, however it dies.
 //
+// Where there are many hosts, relays on some of them start the agents, and pass their frames on.
+//
 //	terminal - launcher -+- pipes ------- agent - ranks
 //	                     +- ssh or srun - agent - ranks
+//	                     +- ssh - relay -+- pipes - agent - ranks
+//	                                     +- ssh --- agent - ranks
+//	                                     +- ssh --- relay ...
 package launcher

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
@@ -67,7 +66,9 @@ func (r *run) settle() {
 // callRoll asks every agent for its last news, since on a busy host that may not be out yet.
 func (r *run) callRoll() {
 	for _, h := range r.hosts {
-		h.called = h.connected && !h.done
+		if h.called = h.connected && !h.done; h.called {
+			r.called++
+		}
 	}
 	r.broadcast(control.Frame{Kind: control.Sync})
 	r.after(rollTime, func() { r.end(syscall.SIGTERM) })
@@ -76,7 +77,7 @@ func (r *run) callRoll() {
 func (r *run) answered(h *host) {
 	if h.called {
 		h.called = false
-		if !slices.ContainsFunc(r.hosts, func(h *host) bool { return h.called }) {
+		if r.called--; r.called == 0 {
 			r.end(syscall.SIGTERM)
 		}
 	}
@@ -109,17 +110,19 @@ func (r *run) kill() {
 	}
 	r.phase = killing
 	r.broadcast(control.Frame{Kind: control.Kill})
-	for _, h := range r.hosts {
-		if h != r.local && !h.ready {
-			h.disconnect() // ssh may be waiting for a network or a password
+	for _, n := range r.nodes {
+		if n.route != control.Direct && (!n.greeted || n.agent != nil && !n.agent.ready) {
+			n.disconnect() // ssh may be waiting for a network or a password
 		}
 	}
 	r.after(killGrace, func() {
 		for _, h := range r.hosts {
 			if h.connected {
 				r.say("gave up waiting for the agent on " + h.name)
-				h.disconnect()
 			}
+		}
+		for _, n := range r.nodes {
+			n.disconnect()
 		}
 	})
 }
@@ -197,7 +200,7 @@ func (r *run) signalled(s syscall.Signal) {
 	case syscall.SIGTSTP:
 		r.suspend()
 	case syscall.SIGCONT:
-		r.broadcast(control.Frame{Kind: control.Resume})
+		r.tellAll(control.Frame{Kind: control.Resume})
 	default:
 		again := r.hurried
 		r.hurried = true
@@ -214,19 +217,19 @@ func (r *run) suspend() {
 	if r.suspending > 0 {
 		return
 	}
-	for _, h := range r.hosts {
-		if h.connected && h.greeted {
-			h.suspending = true
+	for _, n := range r.nodes {
+		if n.connected && n.greeted {
+			n.suspending = true
 			r.suspending++
-			h.conn.Send(control.Frame{Kind: control.Suspend})
+			n.send(control.Frame{Kind: control.Suspend})
 		}
 	}
 	r.stopIfLast()
 }
 
-func (r *run) suspended(h *host) {
-	if h.suspending {
-		h.suspending = false
+func (r *run) suspended(n *node) {
+	if n.suspending {
+		n.suspending = false
 		r.suspending--
 		r.stopIfLast()
 	}

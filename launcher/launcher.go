@@ -4,7 +4,6 @@ package launcher
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -17,6 +16,7 @@ import (
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/hostlist"
 	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/link"
 	"github.com/rankwire/rankwire/internal/launch/proctree"
 	"github.com/rankwire/rankwire/internal/mem/fifo"
 	"github.com/rankwire/rankwire/internal/rank/monitor"
@@ -24,16 +24,18 @@ import (
 
 // run is one job. It belongs to the goroutine in loop; others post events.
 type run struct {
-	spec       *job.Spec
-	placement  *job.Placement
-	programs   []program
-	executable []byte // rankrun itself, once a host has needed it
-	pmi        *pmi.Server
-	monitor    *monitor.Monitor
-	trace      *monitor.Trace // nil without --trace
-	console    *console.Console
-	events     *fifo.Queue[func()]
+	spec      *job.Spec
+	placement *job.Placement
+	programs  []program
+	starter   link.Starter
+	target    control.Target // what all nodes have in common
+	pmi       *pmi.Server
+	monitor   *monitor.Monitor
+	trace     *monitor.Trace // nil without --trace
+	console   *console.Console
+	events    *fifo.Queue[func()]
 
+	nodes []*node // by id
 	hosts []*host // those of the placement, then perhaps one that only builds
 	local *host   // nil if nothing runs or is built here
 	input *input  // nil unless standard input is relayed
@@ -41,11 +43,14 @@ type run struct {
 	phase      phase
 	building   int // programs being built
 	unready    int // hosts that have yet to prepare
-	connected  int // agents whose process is still there
-	suspending int // agents that have yet to stop their ranks
+	connected  int // nodes whose process is still there
+	links      int // nodes that rankrun starts itself
+	called     int // agents that owe an answer to a Sync
+	suspending int // nodes that have yet to answer a Suspend
 	verdict    verdict
 	casualties casualties
 	mismatched bool // a rank's OOB channel was refused
+	bypassed   bool // the user has heard that a relay could not reach a host
 	hurried    bool // stop waiting for the reader of our output
 }
 
@@ -87,10 +92,10 @@ func plan(spec *job.Spec) (*run, error) {
 	if r.placement, err = spec.Place(site); err != nil || spec.DryRun {
 		return r, err
 	}
-	if err := proctree.CheckFileLimit(len(r.placement.Hosts), "hosts"); err != nil {
+	r.chooseRoutes(allocation, site.IsLocal)
+	if err := r.planLinks(); err != nil {
 		return nil, err
 	}
-	r.chooseRoutes(allocation, site.IsLocal)
 	r.pmi = pmi.NewServer(r.placement.Host)
 	for rank, program := range r.placement.Program {
 		r.pmi.SetProgram(rank, program)
@@ -164,12 +169,12 @@ func (r *run) begin() {
 			r.fail(1, err.Error())
 			return
 		}
-		r.connect(r.local)
+		r.connect(r.local.node)
 	}
 	for i, p := range r.programs {
 		if p.source != nil && p.builtAs == i {
 			r.building++
-			r.local.conn.Send(control.Frame{Kind: control.Build, Value: i, Data: control.Encode(*p.source)})
+			r.local.send(control.Frame{Kind: control.Build, Value: i, Data: control.Encode(*p.source)})
 		}
 	}
 	if r.building == 0 {
@@ -183,14 +188,12 @@ func (r *run) prepare() {
 	}
 	r.unready = len(r.hosts)
 	r.input = r.newInput()
-	for _, h := range r.hosts {
-		if r.phase != starting {
-			return
-		}
-		if err := r.sendPlan(h); err != nil {
-			r.fail(exitCode(err), err.Error())
-		} else if h != r.local {
-			r.connect(h)
+	if r.local != nil {
+		r.sendPlan(r.local)
+	}
+	for _, n := range r.nodes {
+		if r.phase == starting && n.parent == nil && n.route != control.Direct {
+			r.connect(n)
 		}
 	}
 }
@@ -200,7 +203,8 @@ func (r *run) start() {
 	if r.trace != nil {
 		r.trace.Begin() // not sooner: in "--trace ./solver input", the file is the user's program
 	}
-	r.broadcast(control.Frame{Kind: control.Start})
+	r.starter.Forget()
+	r.tellAll(control.Frame{Kind: control.Start})
 	if r.input != nil {
 		go r.input.relay(func(err error) {
 			r.events.Put(func() { r.fail(1, "cannot read standard input: "+err.Error()) })
@@ -208,79 +212,18 @@ func (r *run) start() {
 	}
 }
 
+// broadcast sends f to every agent.
 func (r *run) broadcast(f control.Frame) {
 	for _, h := range r.hosts {
-		if h.connected {
-			h.conn.Send(f)
-		}
+		h.tell(f)
 	}
 }
 
-// received handles a frame from an agent.
-func (r *run) received(h *host, f control.Frame) {
-	switch f.Kind {
-	case control.Built:
-		r.built(f.Value, string(f.Data))
-		if r.building--; r.building == 0 {
-			r.prepare()
-		}
-	case control.Scratch:
-		h.scratch = string(f.Data)
-	case control.Ready:
-		h.ready = true
-		if r.unready--; r.unready == 0 && r.phase == starting {
-			r.start()
-		}
-	case control.Failed:
-		if !r.outliveHost(h, errors.New(string(f.Data))) {
-			r.fail(f.Value, r.about(h)+string(f.Data))
-		}
-	case control.Notice:
-		r.say(r.about(h) + string(f.Data))
-	case control.PMI:
-		if failure := r.pmi.Handle(f.Rank, string(f.Data), replies{h.conn, f.Rank}); failure != nil {
-			r.rankFailed(fromPMI(failure))
-		}
-	case control.OOB:
-		r.heard(h, f)
-	case control.OOBClosed:
-		if r.monitor.Detach(f.Rank) && r.keepsGoing() {
-			r.announceLoss("died", f.Rank)
-		}
-	case control.Stdout:
-		r.output(h, console.Stdout, f)
-	case control.Stderr:
-		r.output(h, console.Stderr, f)
-	case control.Credit:
-		r.input.credit()
-	case control.Hangup:
-		if r.pmi.Joined(f.Rank) {
-			r.verdict.note(f.Rank)
-		}
-	case control.Exit:
-		r.exited(f.Rank, syscall.WaitStatus(f.Value))
-	case control.Suspended:
-		r.suspended(h)
-	case control.Done:
-		h.done = true
-		h.conn.Close()
-		r.answered(h)
-	case control.Sync:
-		r.answered(h)
-	default:
-		r.lost(h, fmt.Errorf("its agent sent a frame of unknown kind %d", f.Kind))
+// tellAll sends f to the relays too.
+func (r *run) tellAll(f control.Frame) {
+	for _, n := range r.nodes {
+		n.tell(f)
 	}
-}
-
-// replies carries the PMI server's lines to one rank.
-type replies struct {
-	conn *control.Conn
-	rank int
-}
-
-func (w replies) Write(line []byte) (int, error) {
-	w.conn.Send(control.Frame{Kind: control.PMI, Rank: w.rank, Data: append([]byte(nil), line...)})
-	return len(line), nil
 }
 
 const prefix = "rankrun: "

@@ -41,9 +41,9 @@ func (r *run) checkFailed(reason string) {
 // attach reports whether it takes a rank's OOB channel. A rank that is refused watches over itself.
 func (r *run) attach(rank, version int) bool {
 	if version == oob.Version {
-		conn := r.hostOf(rank).conn
+		h := r.hostOf(rank)
 		r.monitor.Attach(rank, func(m oob.Message) {
-			conn.Send(control.Frame{Kind: control.OOB, Rank: rank, Value: int(m.Kind), Data: m.Data})
+			h.send(control.Frame{Kind: control.OOB, Rank: rank, Value: int(m.Kind), Data: m.Data})
 		})
 		return true
 	}
@@ -61,6 +61,6 @@ func (r *run) heard(h *host, f control.Frame) {
 	m := oob.Message{Kind: oob.Kind(f.Value), Data: f.Data}
 	r.monitor.Handle(f.Rank, m)
 	if m.Kind == oob.Trace {
-		h.conn.Send(control.Frame{Kind: control.Credit})
+		h.send(control.Frame{Kind: control.Credit})
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/link"
 	"github.com/rankwire/rankwire/internal/rank/settings"
 )
 
@@ -133,39 +134,53 @@ func (r *run) built(index int, path string) {
 }
 
 // sendPlan queues all that a host needs to get ready.
-func (r *run) sendPlan(h *host) error {
+func (r *run) sendPlan(h *host) {
 	plan := control.Plan{
-		Size: len(r.placement.Host), Ranks: h.ranks, StdinRank: r.spec.Stdin, RelayStdin: r.input != nil,
+		Size: len(r.placement.Host), Programs: map[int]control.Program{}, Ranks: h.ranks,
+		StdinRank: r.spec.Stdin, RelayStdin: r.input != nil,
 		BindTo: r.spec.BindTo, CoresPerRank: r.spec.CoresPerRank, ReportBindings: r.spec.ReportBindings,
 		KeepGoing: r.spec.KeepGoing, Silence: r.spec.Silence,
 	}
-	h.conn.Allow(plan.Silence)
-	for i := range r.programs {
-		p := &r.programs[i]
+	for _, rank := range h.ranks {
+		if _, listed := plan.Programs[rank.Program]; listed {
+			continue
+		}
+		p := &r.programs[rank.Program]
 		sent := p.Program
 		if h != r.local {
-			sent.Env = slices.Concat(forwarded(os.Environ()), p.Env)
-			sent.Shipped = p.path != "" && slices.ContainsFunc(h.ranks, func(r control.Rank) bool { return r.Program == i })
+			sent.Env, sent.Shipped = slices.Concat(forwarded(os.Environ()), p.Env), p.path != ""
 		}
 		if sent.Shipped {
-			if err := p.ship(h.conn, i); err != nil {
-				return err
+			if err := p.ship(h.node, rank.Program); err != nil {
+				r.fail(exitCode(err), err.Error())
+				return
 			}
 		}
-		plan.Programs = append(plan.Programs, sent)
+		plan.Programs[rank.Program] = sent
 	}
-	h.conn.Send(control.Frame{Kind: control.Prepare, Data: control.Encode(plan)})
-	return nil
+	h.send(control.Frame{Kind: control.Prepare, Data: control.Encode(plan)})
 }
 
-func (p *program) ship(conn *control.Conn, index int) (err error) {
+// ship gets the executable to n. It crosses each link once, since a relay keeps a copy.
+func (p *program) ship(n *node, index int) (err error) {
+	if n.shipped[index] {
+		return nil
+	}
+	n.shipped[index] = true
+	if n.parent != nil {
+		if err := p.ship(n.parent, index); err != nil {
+			return err
+		}
+		n.parent.send(control.Frame{Kind: control.Copy, Rank: n.id, Value: index})
+		return nil
+	}
 	if p.content == nil {
 		if p.content, err = os.ReadFile(p.path); err != nil {
 			return unrunnable{fmt.Errorf("cannot preload the program: %w", err)}
 		}
 	}
 	for piece := range slices.Chunk(p.content, control.Chunk) {
-		conn.Send(control.Frame{Kind: control.File, Value: index, Data: piece})
+		n.send(control.Frame{Kind: control.File, Value: index, Data: piece})
 	}
 	return nil
 }
@@ -173,6 +188,6 @@ func (p *program) ship(conn *control.Conn, index int) (err error) {
 // forwarded returns the variables that reach other hosts unasked.
 func forwarded(environ []string) []string {
 	return slices.DeleteFunc(environ, func(entry string) bool {
-		return !strings.HasPrefix(entry, "RANKWIRE_") && !strings.HasPrefix(entry, "GOMAXPROCS=") && !isTaskShape(entry)
+		return !strings.HasPrefix(entry, "RANKWIRE_") && !strings.HasPrefix(entry, "GOMAXPROCS=") && !link.IsTaskShape(entry)
 	})
 }

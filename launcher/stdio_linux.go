@@ -42,7 +42,7 @@ func (r *run) output(h *host, stream console.Stream, f control.Frame) {
 		r.console.End(f.Rank, stream)
 		return
 	}
-	r.console.Write(f.Rank, stream, f.Data, func() { h.conn.Send(control.Frame{Kind: control.Credit}) })
+	r.console.Write(f.Rank, stream, f.Data, func() { h.send(control.Frame{Kind: control.Credit}) })
 }
 
 func (r *run) outputFailed(err error) {
@@ -60,7 +60,7 @@ func (r *run) outputFailed(err error) {
 
 // input relays standard input to the rank that reads it.
 type input struct {
-	conn     *control.Conn
+	host     *host
 	window   chan struct{} // holds a token for each frame without credit
 	terminal bool
 }
@@ -76,7 +76,7 @@ func (r *run) newInput() *input {
 	if h == r.local && !terminal {
 		return nil
 	}
-	return &input{h.conn, make(chan struct{}, control.Window), terminal}
+	return &input{h, make(chan struct{}, control.Window), terminal}
 }
 
 func (in *input) credit() { <-in.window }
@@ -95,7 +95,7 @@ func (in *input) relay(failed func(error)) {
 			failed(err)
 			return
 		}
-		in.conn.Send(control.Frame{Kind: control.Input, Data: append([]byte(nil), buffer[:n]...)})
+		in.host.send(control.Frame{Kind: control.Input, Data: append([]byte(nil), buffer[:n]...)})
 		if n == 0 {
 			return
 		}

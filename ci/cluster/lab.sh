@@ -85,9 +85,9 @@ verified() {
 # met: requires that "meet -routes" ran as two ranks on each of two hosts.
 met() { printed 'a world of 4 met' 'rank 1 by shm' 'rank '{2,3}' by cci-tcp'; }
 
-# clean: succeeds if no rank, agent or temporary file is left on any host.
+# clean: succeeds if no rank, agent, relay or temporary file is left on any host.
 clean() {
-  ! ps -eo stat,comm | grep -E '^[^Z].* (rankrun|rankwire-agent|meet|sum|npb_ft|mpi_ping|tail)$' &&
+  ! ps -eo stat,comm | grep -E '^[^Z].* (rankrun|rankwire-agent|rankwire-relay|meet|sum|npb_ft|mpi_ping|tail)$' &&
     ! find $lab -path "$lab/*/tmp/*" | grep .
 }
 

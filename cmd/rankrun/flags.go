@@ -63,6 +63,7 @@ func (c *commandLine) flags() []flag {
 		{"--report-bindings", "", "print each rank's CPUs", on(&s.ReportBindings)},
 		{"--dry-run", "", "print RANK HOST lines, and start nothing", on(&s.DryRun)},
 		{"--launch-agent", "COMMAND", "reach hosts with this in place of ssh", c.setLaunchAgent},
+		{"--fan-out", "N", "most hosts that one host reaches by ssh (default: 64; all with --keep-going)", count(&s.FanOut)},
 		{"--preload-binary", "", "copy rankrun and the program to the other hosts", on(&s.Preload)},
 
 		{"--mca", "KEY VALUE", "Open MPI's btl, btl_tcp_if_* and btl_*_eager_limit", c.setMCA},

@@ -88,10 +88,15 @@ func newTrial(t *testing.T, args ...string) *trial {
 	return r
 }
 
-// everywhere runs a test on this host and on two others, passing the flags that choose them.
+// everywhere runs a test on this host, on two others, and on two of which one has a relay for the
+// other. It passes the flags that choose them.
 func everywhere(t *testing.T, test func(t *testing.T, start func(args ...string) *trial)) {
 	t.Parallel()
-	for name, flags := range map[string][]string{"local": nil, "remote": {"--launch-agent", "sh remote", "-H", "a,b"}} {
+	for name, flags := range map[string][]string{
+		"local":   nil,
+		"remote":  {"--launch-agent", "sh remote", "-H", "a,b"},
+		"relayed": {"--launch-agent", "sh remote", "-H", "a,b", "--fan-out", "1"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, func(args ...string) *trial { return newTrial(t, append(flags, args...)...) })
@@ -122,6 +127,20 @@ func (r *trial) processes() map[int]string {
 		}
 	}
 	return found
+}
+
+// awaitProcesses waits until the trial has exactly so many processes of each name.
+func (r *trial) awaitProcesses(want map[string]int) {
+	r.t.Helper()
+	require.EventuallyWithT(r.t, func(t *assert.CollectT) {
+		found := map[string]int{}
+		for _, name := range r.processes() {
+			found[name]++
+		}
+		for name, count := range want {
+			assert.Equal(t, count, found[name], name)
+		}
+	}, patience, 5*time.Millisecond)
 }
 
 // finish runs rankrun, or waits for it, and checks its exit code.

@@ -4,6 +4,7 @@ import (
 	"github.com/rankwire/rankwire/internal/launch/agent"
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/relay"
 	"github.com/rankwire/rankwire/launcher"
 )
 
@@ -14,6 +15,10 @@ func serveAsAgent(args []string) bool {
 	if len(args) != 2 || args[0] != control.AgentFlag {
 		return false
 	}
-	agent.Main(args[1] == control.Remote)
+	if args[1] == control.Relay {
+		relay.Main()
+	} else {
+		agent.Main(args[1] == control.Remote)
+	}
 	return true
 }

@@ -25,6 +25,7 @@ func mpiMain(name string, args []string) {
 func programs(args []string) map[string]func(*mpi.Comm) error {
 	return map[string]func(*mpi.Comm) error{
 		"survive":  func(world *mpi.Comm) error { return survive(world, must(strconv.Atoi(args[0])), args[1]) },
+		"outlive":  func(world *mpi.Comm) error { return outlive(world, args) },
 		"deadlock": deadlock, "near": near, "flood": flood, "late": late, "idle": idle, "absent": absent,
 		"swap": swap, "scribble": scribble, "forget": forget, "unheard": unheard, "computing": computing,
 		"differ": func(world *mpi.Comm) error { return differ(world, args[0]) },
@@ -64,6 +65,20 @@ func survive(world *mpi.Comm, victim int, how string) error {
 		return err
 	}
 	return rest.Barrier()
+}
+
+// outlive waits for the test to end the victims, who wait too.
+func outlive(world *mpi.Comm, victims []string) error {
+	for _, victim := range victims {
+		if _, err := mpi.Recv[byte](world, nil, must(strconv.Atoi(victim)), 0); !errors.Is(err, mpi.ErrPeerLost) {
+			return fmt.Errorf("want a lost peer, and got %w", err)
+		}
+	}
+	rest, err := world.Shrink()
+	if err == nil && rest.Rank() == 0 {
+		fmt.Println(rest.Size(), "survive")
+	}
+	return err
 }
 
 func deadlock(world *mpi.Comm) error {

@@ -5,7 +5,6 @@
 package agent
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -63,10 +62,7 @@ func Main(remote bool) {
 		commands: map[int]command{}, ranks: map[int]*rank{}, running: map[int]*rank{},
 		input: make(chan []byte, control.Window+1), window: make(chan struct{}, control.Window), swept: make(chan struct{}),
 	}
-	// Under another name, the agent survives a "killall -9 rankrun" and cleans up after it.
-	_ = os.WriteFile("/proc/self/comm", []byte("rankwire-agent"), 0)
-	fmt.Println(control.Greeting + control.Version)
-	go a.conn.Transmit(os.Stdout)
+	a.conn.Greet("rankwire-agent")
 
 	if err := a.run(remote); err != nil && !errors.Is(err, errKilled) {
 		f := failure{1, err}
@@ -89,17 +85,8 @@ func (a *agent) run(remote bool) error {
 	}
 
 	inbox := fifo.New[control.Frame]()
-	lost, cancel := context.WithCancelCause(context.Background())
-	lose := func(err error) { cancel(fmt.Errorf("the agent lost rankrun: %w", err)) }
+	lost := a.conn.Listen(os.Stdin, remote, inbox.Put)
 	a.lost = lost.Done()
-	go func() { lose(a.conn.Receive(bufio.NewReader(os.Stdin), inbox.Put)) }()
-	if remote {
-		go func() {
-			if err := a.conn.Watch(); err != nil {
-				lose(err)
-			}
-		}()
-	}
 
 	for !a.started || len(a.running) > 0 {
 		select {
@@ -116,10 +103,14 @@ func (a *agent) run(remote bool) error {
 		case s := <-signals:
 			return fmt.Errorf("the agent received signal %d (%v)", s, s)
 		case <-lost.Done():
-			return context.Cause(lost)
+			return lostLauncher(lost)
 		}
 	}
 	return a.awaitOutput(lost, inbox)
+}
+
+func lostLauncher(lost context.Context) error {
+	return fmt.Errorf("the agent lost rankrun: %w", context.Cause(lost))
 }
 
 func (a *agent) handle(f control.Frame) error {
@@ -223,7 +214,7 @@ func (a *agent) awaitOutput(lost context.Context, inbox *fifo.Queue[control.Fram
 		case <-ended:
 			return nil
 		case <-lost.Done():
-			return context.Cause(lost)
+			return lostLauncher(lost)
 		}
 	}
 }

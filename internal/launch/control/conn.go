@@ -2,8 +2,10 @@ package control
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,6 +102,29 @@ func (c *Conn) Watch() error {
 		}
 	}
 	return fmt.Errorf("no answer for %v", time.Duration(missed)*beat)
+}
+
+// Greet makes standard output the stream, and renames this process: under another name, it
+// survives a "killall -9 rankrun" and cleans up after it.
+func (c *Conn) Greet(name string) {
+	_ = os.WriteFile("/proc/self/comm", []byte(name), 0)
+	fmt.Println(Greeting + Version)
+	go c.Transmit(os.Stdout)
+}
+
+// Listen receives from r in the background, and watches the peer too if asked. The context
+// ends, with the cause, when the peer is lost.
+func (c *Conn) Listen(r io.Reader, watch bool, deliver func(Frame)) context.Context {
+	lost, lose := context.WithCancelCause(context.Background())
+	go func() { lose(c.Receive(bufio.NewReader(r), deliver)) }()
+	if watch {
+		go func() {
+			if err := c.Watch(); err != nil {
+				lose(err)
+			}
+		}()
+	}
+	return lost
 }
 
 // Allow lets the peer be silent for d, if that is longer than usual.

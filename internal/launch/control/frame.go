@@ -11,32 +11,42 @@
 //
 // rankrun answers Done by ending the stream. When it ends sooner, the agent kills all
 // that it started and removes its files.
+//
+// A relay starts agents and further relays for rankrun, and carries their frames inside its own.
+//
+//	rankrun                          relay
+//	                              <- Greeting
+//	Connect ->                    <- Forward(Greeted)        (for each child)
+//	File..., Copy ->
+//	Forward(...) ->               <- Forward(...)
+//	                              <- Forward(Lost), Forward(Reaped)
+//	Kill ->                       <- Done                    (once it has no child)
 package control
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"io"
-	"time"
+	"math"
 )
 
 const (
-	// AgentFlag makes rankrun an agent. Local or Remote follows it.
+	// AgentFlag makes rankrun an agent. Local, Remote or Relay follows it.
 	AgentFlag = "--agent"
 	// Local marks rankrun's own child, which inherits rankrun's input as StdinFD.
 	Local = "local"
 	// Remote marks an agent across a network, where silence means loss.
 	Remote = "remote"
+	// Relay marks a relay, which is always across a network.
+	Relay = "relay"
 	// StdinFD is where a local agent finds rankrun's standard input.
 	StdinFD = 3
 
 	// Greeting starts an agent's first line, and Version ends it.
 	Greeting = "rankwire agent, protocol "
 	// Version changes whenever a frame does.
-	Version = "3"
+	Version = "4"
 
 	// Chunk is the most data in a frame of input, output or a file.
 	Chunk = 64 << 10
@@ -50,11 +60,12 @@ type Kind byte
 
 // Frames in both directions.
 const (
-	Ping   Kind = iota
-	PMI         // Rank, Data: one line
-	Credit      // a frame of input or output was consumed
-	OOB         // Rank, Value: the kind of a oob.Message, Data: its data. A trace counts as output
-	Sync        // an agent sends it back, after the Exit of each rank that has ended
+	Ping    Kind = iota
+	PMI          // Rank, Data: one line
+	Credit       // a frame of input or output was consumed
+	OOB          // Rank, Value: the kind of a oob.Message, Data: its data. A trace counts as output
+	Sync         // an agent sends it back, after the Exit of each rank that has ended
+	Forward      // Rank: a relay's child, and the rest a frame to or from it. See Wrap
 )
 
 // Frames to an agent.
@@ -68,6 +79,13 @@ const (
 	Suspend
 	Resume
 	Kill
+)
+
+// Frames to a relay. It also takes File, Suspend, Resume and Kill, and drops its files at Start.
+const (
+	Connect    Kind = iota + 26 // Rank: a new child, Data: a Target
+	Copy                        // Rank: a child, Value: a program to send it in File frames
+	Disconnect                  // Rank: a child to give up
 )
 
 // Frames from an agent.
@@ -86,65 +104,18 @@ const (
 	Done
 )
 
+// News of an agent or relay, from whoever started it. On a stream they come only inside a Forward.
+const (
+	Greeted Kind = iota + 48
+	Lost         // Data: why its stream has ended or fallen silent. It follows Done too, and may come twice
+	Reaped       // its process is gone, and nothing follows
+)
+
 // Frame is one message. Data belongs to the connection once the frame is sent.
 type Frame struct {
 	Kind        Kind
 	Rank, Value int
 	Data        []byte
-}
-
-// Package is Go source to build.
-type Package struct {
-	Name   string // as the user wrote it
-	Dir    string
-	Target string // "." or a file in Dir
-	Tags   string
-	Env    []string
-}
-
-// Plan is one host's part of a job.
-type Plan struct {
-	Size     int
-	Programs []Program
-	Ranks    []Rank
-
-	StdinRank  int  // -1 for none
-	RelayStdin bool // input comes in frames, not on StdinFD
-
-	BindTo         string // "", "core" or "socket"
-	CoresPerRank   int
-	ReportBindings bool
-
-	KeepGoing bool
-	Silence   time.Duration // for Conn.Allow
-}
-
-// Program is what some ranks run.
-type Program struct {
-	Args        []string
-	Shipped     bool     // the executable came in File frames
-	Env         []string // on top of the agent's own
-	Dir         string
-	DirOptional bool // without Dir, stay in the agent's folder
-}
-
-// Rank is a process to start.
-type Rank struct{ Rank, Program int }
-
-// Encode returns the Data for v. Unlike JSON, gob keeps strings that are not UTF-8.
-func Encode[T Package | Plan](v T) []byte {
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(v); err != nil {
-		panic(err) // both types are plain data
-	}
-	return data.Bytes()
-}
-
-// Decode is the inverse of Encode.
-func Decode[T Package | Plan](data []byte) (T, error) {
-	var v T
-	err := gob.NewDecoder(bytes.NewReader(data)).Decode(&v)
-	return v, err
 }
 
 const (
@@ -156,13 +127,43 @@ const (
 
 var errGarbled = errors.New("the control stream is garbled: something else writes to it, or it passes through a terminal")
 
+// Wrap returns the Forward frame that carries f to or from a relay's child.
+func Wrap(child int, f Frame) Frame {
+	return Frame{Kind: Forward, Rank: child, Data: append(f.appendHeader(make([]byte, 0, headerSize+len(f.Data))), f.Data...)}
+}
+
+// Unwrap returns the frame inside a Forward frame.
+func (f Frame) Unwrap() (Frame, error) {
+	if len(f.Data) < headerSize {
+		return Frame{}, errGarbled
+	}
+	inner, size, err := parseHeader(f.Data)
+	if err != nil || size != len(f.Data)-headerSize {
+		return Frame{}, errGarbled
+	}
+	inner.Data = f.Data[headerSize:]
+	return inner, nil
+}
+
+func (f Frame) appendHeader(b []byte) []byte {
+	b = append(b, byte(f.Kind))
+	for _, n := range []int{f.Rank, f.Value, len(f.Data)} {
+		b = binary.LittleEndian.AppendUint32(b, uint32(n))
+	}
+	return b
+}
+
+func parseHeader(header []byte) (f Frame, size int, err error) {
+	field := func(i int) uint32 { return binary.LittleEndian.Uint32(header[1+4*i:]) }
+	if field(0) > math.MaxInt32 || field(2) > maxData {
+		return Frame{}, 0, errGarbled
+	}
+	return Frame{Kind: Kind(header[0]), Rank: int(field(0)), Value: int(field(1))}, int(field(2)), nil
+}
+
 // write leaves errors to w's Flush.
 func (f Frame) write(w *bufio.Writer) {
-	header := append(w.AvailableBuffer(), byte(f.Kind))
-	for _, n := range []int{f.Rank, f.Value, len(f.Data)} {
-		header = binary.LittleEndian.AppendUint32(header, uint32(n))
-	}
-	_, _ = w.Write(header)
+	_, _ = w.Write(f.appendHeader(w.AvailableBuffer()))
 	_, _ = w.Write(f.Data)
 	_ = w.WriteByte(trailer)
 }
@@ -172,9 +173,8 @@ func readFrame(r io.Reader) (Frame, error) {
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return Frame{}, err
 	}
-	field := func(i int) int { return int(binary.LittleEndian.Uint32(header[1+4*i:])) }
-	size := field(2)
-	if Kind(header[0]) > Done || size > maxData {
+	f, size, err := parseHeader(header[:])
+	if err != nil || f.Kind > Done {
 		return Frame{}, errGarbled
 	}
 	data := make([]byte, size+1)
@@ -184,5 +184,6 @@ func readFrame(r io.Reader) (Frame, error) {
 	if data[size] != trailer {
 		return Frame{}, errGarbled
 	}
-	return Frame{Kind(header[0]), field(0), field(1), data[:size]}, nil
+	f.Data = data[:size]
+	return f, nil
 }

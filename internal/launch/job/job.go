@@ -30,6 +30,7 @@ type Spec struct {
 	ReportBindings bool
 
 	LaunchAgent []string // in place of ssh or srun
+	FanOut      int      // the most hosts that one host reaches by ssh; 0 for the default
 	Preload     bool
 	Stdin       int
 	TagOutput   bool

@@ -1,0 +1,86 @@
+package control
+
+import (
+	"bytes"
+	"encoding/gob"
+	"time"
+)
+
+// Package is Go source to build.
+type Package struct {
+	Name   string // as the user wrote it
+	Dir    string
+	Target string // "." or a file in Dir
+	Tags   string
+	Env    []string
+}
+
+// Plan is one host's part of a job.
+type Plan struct {
+	Size     int
+	Programs map[int]Program // those that Ranks name
+	Ranks    []Rank
+
+	StdinRank  int  // -1 for none
+	RelayStdin bool // input comes in frames, not on StdinFD
+
+	BindTo         string // "", "core" or "socket"
+	CoresPerRank   int
+	ReportBindings bool
+
+	KeepGoing bool
+	Silence   time.Duration // for Conn.Allow
+}
+
+// Program is what some ranks run.
+type Program struct {
+	Args        []string
+	Shipped     bool     // the executable came in File frames
+	Env         []string // on top of the agent's own
+	Dir         string
+	DirOptional bool // without Dir, stay in the agent's folder
+}
+
+// Rank is a process to start.
+type Rank struct{ Rank, Program int }
+
+// Route is how a host is reached.
+type Route int
+
+// The routes.
+const (
+	Direct Route = iota // it is this host
+	ViaSSH              // or the user's launch agent
+	ViaSrun
+)
+
+// Target is an agent or a relay to start.
+type Target struct {
+	Host  string
+	Route Route
+	Role  string // Local, Remote or Relay
+
+	Client  []string      // in place of ssh
+	Dir     string        // where Client runs, if that folder exists
+	Path    string        // where rankrun is sought first
+	Preload bool          // rankrun is copied instead
+	Silence time.Duration // for Conn.Allow
+}
+
+type payload interface{ Package | Plan | Target }
+
+// Encode returns the Data for v. Unlike JSON, gob keeps strings that are not UTF-8.
+func Encode[T payload](v T) []byte {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(v); err != nil {
+		panic(err) // the types are plain data
+	}
+	return data.Bytes()
+}
+
+// Decode is the inverse of Encode.
+func Decode[T payload](data []byte) (T, error) {
+	var v T
+	err := gob.NewDecoder(bytes.NewReader(data)).Decode(&v)
+	return v, err
+}

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs jobs between two network namespaces: at MTU 1500, under loss, over two links,
-# joined to each other, and beside addresses that lead nowhere.
+# joined to each other, beside addresses that lead nowhere, and through routers with a smaller MTU.
 set -euo pipefail
 
 if [[ $# == 0 ]]; then
@@ -113,3 +113,91 @@ for btl in cci-tcp cci-sock; do
   grep '172\.17\.0\.1:[0-9]*: not dialled.*10\.0\.0\.[12]:[0-9]*: no answer' errors || fail "the addresses are not listed in: $(cat errors)"
 done
 expect_drops b
+
+# Hosts c and d have jumbo frames, and the link between their routers need not.
+for host in c r s d; do
+  ip netns add $host
+  on $host sysctl -qw net.ipv6.conf.default.accept_dad=0
+done
+subnet=0
+for pair in c,r r,s s,d; do
+  ip link add hop$((++subnet)) netns "${pair%,*}" type veth peer name hop$subnet netns "${pair#*,}"
+  number=0
+  for host in ${pair/,/ }; do
+    ip -n "$host" address add 10.1.$subnet.$((++number))/24 dev hop$subnet
+    ip -n "$host" address add fd01:$subnet::$number/64 dev hop$subnet
+    ip -n "$host" link set hop$subnet mtu 9000 gso_max_segs 1 up
+  done
+done
+for route in c,1,2 r,2,2 s,2,1 d,3,1; do
+  IFS=, read -r host subnet number <<<"$route"
+  ip -n "$host" route add default via "10.1.$subnet.$number"
+  ip -n "$host" route add default via "fd01:$subnet::$number"
+done
+for router in r s; do on $router sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1; done
+
+middle() { for router in r s; do ip -n $router link set hop2 mtu "$1"; done; }
+
+# filter VERDICT: has the hosts forget the path, drop fragments, and treat ICMP's "too big" so.
+filter() {
+  for host in c d; do
+    ip -n $host -4 route flush cache
+    ip -n $host -6 route flush cache
+    on $host nft -f - <<END
+flush ruleset
+table inet lab {
+  counter fragments {}
+  counter too_big {}
+  counter full {}
+  counter jumbo {}
+  counter held {}
+  chain early {
+    type filter hook prerouting priority -450 # before reassembly
+    ip frag-off & 0x3fff != 0 counter name fragments drop
+    exthdr frag exists counter name fragments drop
+    icmp type destination-unreachable icmp code frag-needed counter name too_big $1
+    icmpv6 type packet-too-big counter name too_big $1
+    meta length 1500 counter name full
+    meta length 9000 counter name jumbo
+  }
+}
+END
+  done
+}
+
+counted() { on "$1" nft list counter inet lab "$2" | awk '$1 == "packets" { print $2 }'; }
+
+expect_full_datagrams() {
+  for host in c d; do
+    (($(counted $host fragments) == 0)) || fail "$host got fragments"
+    (($(counted $host too_big) > 0)) || fail "nothing from $host was too large for the routers"
+    (($(counted $host full) > 1000)) || fail "the datagrams to $host did not grow to the path's MTU"
+  done
+}
+
+export RANKWIRE_BTL=cci-sock
+for RANKWIRE_IF_INCLUDE in 10.1.0.0/16 fd01::/16; do
+  export RANKWIRE_IF_INCLUDE
+  for verdict in accept drop; do
+    echo "== cci-sock on $RANKWIRE_IF_INCLUDE at MTU 9000, 1500, 9000, where the hosts $verdict ICMP"
+    middle 1500
+    filter $verdict
+    measure cci-sock c,d -sizes 4k,1M
+    expect_full_datagrams
+
+    echo "== the same, with the MTU falling during the job"
+    middle 9000
+    filter $verdict
+    # The job is held in mid-transfer, so that it cannot end before the change.
+    on c nft 'add chain inet lab hold { type filter hook input priority 0; }
+      add rule inet lab hold meta l4proto udp quota over 3 mbytes counter name held drop'
+    measure cci-sock c,d -sizes 1M &
+    job=$!
+    until (($(counted c held) > 0)); do kill -0 $job || fail "the job was not held"; done
+    middle 1500
+    on c nft flush chain inet lab hold
+    wait $job
+    (($(counted c jumbo) > 100)) || fail "the job did not start on jumbo frames"
+    expect_full_datagrams
+  done
+done

@@ -78,9 +78,16 @@ func (b *batch) send(l *udpLink) {
 	}
 	for rest := b.messages[:b.count]; len(rest) > 0; {
 		n, errno := sendmmsg(l.fd, rest)
+		if errno == unix.EMSGSIZE { // which may be ICMP's report of an earlier datagram
+			l.trouble(errno)
+			n, errno = sendmmsg(l.fd, rest)
+		}
 		if rest[0].Control != nil && (errno == unix.EIO || errno == unix.EINVAL || errno == unix.EMSGSIZE) {
-			l.gso = false // the device cannot do it, or the path has narrowed
-			errno = unix.EMSGSIZE
+			if int(b.cuts[b.count-len(rest)].size) > l.PathDatagram() {
+				errno = unix.EMSGSIZE
+			} else {
+				l.gso = false // the device cannot do it
+			}
 		}
 		l.trouble(errno)
 		rest = rest[max(n, 1):]

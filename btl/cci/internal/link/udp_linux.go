@@ -125,12 +125,16 @@ func (n *udpNetwork) newLink(from netip.Addr, to netip.AddrPort) (*udpLink, uint
 	if err := n.add(&l.socket, fd); err != nil {
 		return nil, 0, err
 	}
+	if err := l.forbidFragments(); err != nil {
+		n.remove(&l.socket)
+		return nil, 0, err
+	}
 	prefer(fd, unix.SOL_UDP, unix.UDP_GRO, 1)
 	l.gso = prefer(fd, unix.SOL_UDP, unix.UDP_SEGMENT, 0)
 	var id [8]byte
 	rand.Read(id[:])
 	// The kernel reports twice the size, half being meant for its own records.
 	buffer, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
-	l.ours = wire.Open{ID: binary.LittleEndian.Uint64(id[:]), Datagram: l.pathDatagram(), Window: max(buffer/2, 16<<10)}
+	l.ours = wire.Open{ID: binary.LittleEndian.Uint64(id[:]), Datagram: l.PathDatagram(), Window: max(buffer/2, 16<<10)}
 	return l, local.Port(), nil
 }

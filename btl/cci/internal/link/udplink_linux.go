@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"net/netip"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -98,7 +99,7 @@ func (l *udpLink) tick(now time.Duration) {
 func (l *udpLink) sendOpen(now time.Duration) {
 	l.SendControl(l.ours.Append(nil))
 	l.openAt = now + l.openBackoff
-	l.openBackoff = min(2*l.openBackoff, rudp.ProbeInterval)
+	l.openBackoff = min(2*l.openBackoff, rudp.HeartbeatInterval)
 	l.timer.Schedule(l.openAt)
 }
 
@@ -130,13 +131,25 @@ func (l *udpLink) reportUnreachable(on int) {
 	}
 }
 
-// pathDatagram is the largest datagram that the kernel believes to reach the peer whole.
-func (l *udpLink) pathDatagram() int {
+// forbidFragments has the kernel refuse a datagram over the path's MTU, and routers drop one.
+func (l *udpLink) forbidFragments() error {
+	level, option, value := unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO
+	if l.peer.Is6() {
+		level, option, value = unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO
+	}
+	return os.NewSyscallError("setsockopt MTU_DISCOVER", unix.SetsockoptInt(l.fd, level, option, value))
+}
+
+// PathDatagram is what the kernel knows from its route and from ICMP.
+func (l *udpLink) PathDatagram() int {
 	level, option, headers := unix.IPPROTO_IP, unix.IP_MTU, 20+8
 	if l.peer.Is6() {
 		level, option, headers = unix.IPPROTO_IPV6, unix.IPV6_MTU, 40+8
 	}
-	mtu, _ := unix.GetsockoptInt(l.fd, level, option)
+	mtu, err := unix.GetsockoptInt(l.fd, level, option)
+	if err != nil {
+		return wire.MaxDatagram // it has no route at the moment, and so knows no limit
+	}
 	return min(max(mtu-headers, wire.MinDatagram), wire.MaxDatagram)
 }
 
@@ -157,7 +170,8 @@ func (l *udpLink) trouble(errno unix.Errno) {
 	case errno == unix.ECONNREFUSED:
 		l.end(ErrEnded)
 	case errno == unix.EMSGSIZE:
-		l.session.Shrink(l.pathDatagram())
+		l.session.Shrink()
+		l.timer.Schedule(0)
 	}
 }
 
@@ -197,7 +211,7 @@ func (l *udpLink) read(uint32) bool {
 	return true
 }
 
-// Deliver, SendData and SendControl make the link its session's rudp.Port.
+// Deliver, SendData and SendControl, with PathDatagram, make the link its session's rudp.Port.
 
 func (l *udpLink) Deliver(data []byte) {
 	if l.fd >= 0 {

@@ -29,11 +29,10 @@ func (r *roundTrip) timeout(failures int) time.Duration {
 	if r.smooth != 0 {
 		d = r.smooth + 4*r.spread + timeoutSlack
 	}
-	return min(d<<min(failures, 10), ProbeInterval)
+	return min(d<<min(failures, 10), HeartbeatInterval)
 }
 
-// congestion is a NewReno window, in bytes with their overhead. A timeout alone
-// does not shrink it: here that mostly means that the peer is computing.
+// congestion is a NewReno window, in bytes with their overhead.
 type congestion struct {
 	window, threshold int
 	packet, most      int
@@ -46,11 +45,26 @@ func newCongestion(packet, most int) congestion {
 	return congestion{window: min(firstWindow*packet, most), threshold: most, packet: packet, most: most}
 }
 
+// setPacket follows the path's MTU, since the first and the least window count packets.
+func (c *congestion) setPacket(packet int) {
+	least := leastWindow
+	if c.threshold == c.most { // nothing was lost yet
+		least = firstWindow
+	}
+	c.packet, c.window = packet, min(max(c.window, least*packet), c.most)
+}
+
+// collapse starts again from the least window, in slow start.
+func (c *congestion) collapse(latest uint32) {
+	c.lost(latest, latest)
+	c.window = min(leastWindow*c.packet, c.most)
+}
+
 func (c *congestion) delivered(cost int, stamp uint32) {
 	if c.recovering && !later(stamp, c.recovery) {
 		return
 	}
-	c.recovering = false
+	c.recovering = c.recovering && stamp-c.recovery < 1<<30 // older losses may yet be found, but stamps wrap
 	if c.window < c.threshold {
 		c.window += cost
 	} else if c.credit += cost; c.credit >= c.window {

@@ -19,6 +19,7 @@ type piece struct {
 type receiver struct {
 	next      uint64 // the first byte that has not come
 	echo      uint32
+	probe     uint32  // the stamp of the last padded probe
 	early     []piece // sorted
 	earlyCost int     // at most window, which an honest sender never exceeds
 	window    int
@@ -30,10 +31,21 @@ type receiver struct {
 // ahead is the distance from next to seq, across a wrap too.
 func (r *receiver) ahead(seq uint64) int64 { return int64(seq - r.next) }
 
-func (r *receiver) arrived(p *wire.Packet, body []byte, now time.Duration, port Port) {
-	if later(p.Stamp, r.echo) {
-		r.echo = p.Stamp
+func (r *receiver) stamped(stamp uint32) {
+	if later(stamp, r.echo) {
+		r.echo = stamp
 	}
+}
+
+func (r *receiver) probed(p *wire.Packet) {
+	r.stamped(p.Stamp)
+	if p.Length > 0 {
+		r.probe = p.Stamp
+	}
+}
+
+func (r *receiver) arrived(p *wire.Packet, body []byte, now time.Duration, port Port) {
+	r.stamped(p.Stamp)
 	// The sender should hear at once of a gap, a mended gap and a repeat.
 	r.urgent = r.urgent || p.AckNow || p.Seq != r.next || len(r.early) > 0
 	if r.ackAt == 0 {

@@ -33,12 +33,12 @@ type flying struct {
 }
 
 func (p *flying) cost() int  { return p.n + overhead }
+func (p *flying) size() int  { return p.n + wire.PacketHeaderSize }
 func (p *flying) end() int64 { return p.at + int64(p.n) }
 
 // sender cuts the queue into packets, and finds out which must be sent again.
 type sender struct {
 	out     *sendq.Queue // nil once stopped
-	payload int
 	stamp   uint32
 	packets fifo.Ring[flying]
 
@@ -49,27 +49,65 @@ type sender struct {
 	lost         int // packets
 	unasked      int // sent since an acknowledgement was last asked for
 
+	path     pathMTU
+	oversize bool // packets may be larger than the path now allows
+
 	congestion congestion
 	rtt        roundTrip
 	timeoutAt  time.Duration // 0 if nothing is held
 	timeouts   int           // since the last sample of the round trip
+	silence    silence
 }
 
-func newSender(out *sendq.Queue, stamp uint32, payload, window int) sender {
-	return sender{out: out, payload: payload, stamp: stamp, window: window, congestion: newCongestion(payload+overhead, window)}
+func newSender(out *sendq.Queue, stamp uint32, datagram, window int) sender {
+	s := sender{out: out, stamp: stamp, window: window, path: newPathMTU(datagram)}
+	s.congestion = newCongestion(s.payload()+overhead, window)
+	return s
+}
+
+func (s *sender) payload() int { return s.path.size - wire.PacketHeaderSize }
+
+func (s *sender) nextStamp() uint32 {
+	s.stamp++
+	return s.stamp
+}
+
+// recut replaces each missing packet that is too large by lost ones that fit.
+func (s *sender) recut() {
+	s.oversize = false
+	payload := s.payload()
+	s.congestion.setPacket(payload + overhead)
+	for range s.packets.Len() {
+		p := s.packets.Pop()
+		if p.fate == arrived || p.n <= payload {
+			s.packets.Push(p)
+			continue
+		}
+		s.count(&p, -1)
+		s.held -= p.cost()
+		for at := p.at; at < p.end(); at += int64(payload) {
+			part := flying{at: at, n: min(payload, int(p.end()-at)), stamp: p.stamp, sentAt: p.sentAt, fate: lost}
+			s.count(&part, +1)
+			s.held += part.cost()
+			s.packets.Push(part)
+		}
+	}
 }
 
 func (s *sender) stop() { *s = sender{} }
 
 // next returns the packet to send now, if any, and whether to ask for an acknowledgement.
 func (s *sender) next(now time.Duration) (p *flying, ackNow bool) {
+	if s.oversize {
+		s.recut()
+	}
 	if s.out == nil || s.underway >= s.congestion.window {
 		return nil, false
 	}
 	if s.lost > 0 {
 		return s.transmit(s.first(func(f fate) bool { return f == lost }), now), true
 	}
-	n := min(s.out.Unsent(), s.payload)
+	n := min(s.out.Unsent(), s.payload())
 	if n == 0 || s.held > 0 && s.held+n+overhead > s.window {
 		return nil, false
 	}
@@ -96,8 +134,7 @@ func (s *sender) first(match func(fate) bool) *flying {
 
 func (s *sender) transmit(p *flying, now time.Duration) *flying {
 	s.setFate(p, underway)
-	s.stamp++
-	p.stamp, p.sentAt = s.stamp, now
+	p.stamp, p.sentAt = s.nextStamp(), now
 	if s.timeoutAt == 0 {
 		s.timeoutAt = now + s.rtt.timeout(s.timeouts)
 	}
@@ -119,19 +156,15 @@ func (s *sender) count(p *flying, sign int) {
 	}
 }
 
-// timeout returns the oldest missing packet if it is time to send it again. Its
-// acknowledgement will show what else is missing.
-func (s *sender) timeout(now time.Duration) *flying {
-	if s.timeoutAt == 0 || now < s.timeoutAt {
-		return nil
-	}
-	s.timeouts++
-	s.timeoutAt = 0
-	return s.transmit(s.first(func(f fate) bool { return f != arrived }), now)
-}
-
 // acknowledged takes a packet that says all before position upTo has arrived.
 func (s *sender) acknowledged(ack *wire.Packet, upTo int64, body []byte, now time.Duration) {
+	if s.path.probe != 0 && ack.Kind == wire.PacketAck {
+		s.path.acknowledged(ack)
+		s.congestion.setPacket(s.payload() + overhead)
+	}
+	if s.silence.open && !later(s.silence.ping, ack.Echo) {
+		s.endSilence(ack, upTo)
+	}
 	if s.packets.Len() == 0 || upTo < s.packets.At(0).at || upTo > s.out.Sent() {
 		return // nothing to learn, overtaken, or false
 	}
@@ -161,7 +194,17 @@ func (s *sender) delivered(p *flying, echo uint32, now time.Duration) {
 		s.timeouts = 0
 	}
 	s.congestion.delivered(p.cost(), p.stamp)
+	s.path.delivered(p.size())
+	s.silence.timeouts = 0
 	s.timeoutAt = now + s.rtt.timeout(s.timeouts)
+}
+
+// noteLoss takes a packet that a later one has overtaken, and the last stamp of its round trip.
+func (s *sender) noteLoss(p *flying, roundEnd uint32) {
+	s.congestion.lost(p.stamp, s.stamp)
+	if s.path.lost(p.size(), p.stamp, roundEnd) {
+		s.oversize = true
+	}
 }
 
 // findLosses walks the packets beside the ranges that arrived. A packet outside
@@ -185,7 +228,7 @@ func (s *sender) findLosses(echo uint32, base int64, ranges []byte, now time.Dur
 		case p.fate != underway || !later(echo, p.stamp):
 		case echo-p.stamp >= reorderLimit || now-p.sentAt > s.rtt.smooth*5/4:
 			s.setFate(p, lost)
-			s.congestion.lost(p.stamp, s.stamp)
+			s.noteLoss(p, s.stamp)
 		default:
 			suspect = true
 		}

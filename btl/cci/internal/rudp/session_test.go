@@ -42,18 +42,20 @@ func TestCleanLinkSendsNothingTwice(t *testing.T) {
 
 func TestAcknowledgementsRideOnReplies(t *testing.T) {
 	s := newSimulation(1, weather{delay: hop})
-	s.runFor(time.Millisecond) // past the probes that open a session
+	s.runFor(time.Millisecond) // past the heartbeats that open a session
 	before := s.a.controlPackets + s.b.controlPackets
 	for d, i := s.a, 0; i < 200; d, i = d.peer, i+1 {
 		for d.write(8); len(d.peer.got) < len(d.sent); {
 			s.step()
 		}
 	}
-	assert.LessOrEqual(t, s.a.controlPackets+s.b.controlPackets-before, 4, "no more than the probes")
+	assert.LessOrEqual(t, s.a.controlPackets+s.b.controlPackets-before, 4, "no more than the heartbeats")
 }
 
 func TestOnlyLostPacketsAreSentAgainAndWithoutATimeout(t *testing.T) {
 	s := newSimulation(1, weather{delay: hop})
+	s.transfer(t, 2*testDatagram) // finds the path's MTU
+	s.a.dataPackets = 0
 	s.a.drop = func(n int) bool { return n == 2 || n == 5 || n == 6 }
 	payload := testDatagram - wire.PacketHeaderSize
 	s.a.write(12 * payload)
@@ -112,11 +114,11 @@ func TestSenderStopsAtTheWindowOfAReceiverThatDoesNotRead(t *testing.T) {
 	s.finish(t)
 }
 
-func TestIdleSessionSendsOnlyProbes(t *testing.T) {
+func TestIdleSessionSendsOnlyHeartbeats(t *testing.T) {
 	s := newSimulation(1, weather{delay: hop})
 	s.runFor(time.Second)
 	before := s.a.controlPackets
-	s.runFor(10 * ProbeInterval)
+	s.runFor(10 * HeartbeatInterval)
 	assert.InDelta(t, 10, s.a.controlPackets-before, 1)
 }
 
@@ -152,6 +154,7 @@ func FuzzReceive(f *testing.F) {
 		return packet(wire.Packet{ID: ours, Kind: wire.PacketData, Seq: theirs + at, Ack: ours + at}, make([]byte, 100))
 	}
 	ranges := wire.Range{Start: 9000, End: 10}.Append(wire.Range{Start: 2000, End: math.MaxUint32}.Append(nil))
+	f.Add(packet(wire.Packet{ID: ours, Kind: wire.PacketProbe, Stamp: 7}, make([]byte, 2000)))
 	f.Add(append(data(50), data(0)...))
 	f.Add(append(data(1<<63), data(testWindow)...))
 	f.Add(packet(wire.Packet{ID: ours, Kind: wire.PacketAck, Ack: ours + 700, Echo: 5}, ranges))

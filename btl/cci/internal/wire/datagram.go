@@ -53,6 +53,7 @@ const (
 	PacketData  PacketKind = iota + 1 // bytes of the stream, from Seq on
 	PacketAck                         // the ranges received beyond Ack
 	PacketClose                       // empty: the sender is gone
+	PacketProbe                       // padding, to try a size, or empty (a ping). It is acknowledged at once
 )
 
 // Packet is a datagram of an open link. It states its own length, so that
@@ -64,7 +65,7 @@ type Packet struct {
 	Length int    // of the body
 	Seq    uint64 // position of the body in the stream; it wraps
 	Ack    uint64 // all of the opposite stream before this has arrived
-	Stamp  uint32 // counts data packets, repeated ones too; it wraps
+	Stamp  uint32 // counts data and probes, repeats too; it wraps. In a PacketAck, the last padded probe to arrive
 	Echo   uint32 // the latest stamp that has arrived
 }
 
@@ -97,6 +98,7 @@ func (p *Packet) Parse(b []byte) (body, rest []byte, err error) {
 		ok = ok && p.Length%rangeSize == 0 && p.Length <= MaxRanges*rangeSize
 	case PacketClose:
 		ok = ok && p.Length == 0
+	case PacketProbe:
 	default:
 		ok = false
 	}

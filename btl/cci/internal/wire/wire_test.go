@@ -84,6 +84,7 @@ func FuzzPacket(f *testing.F) {
 		{ID: 1, Kind: PacketData, AckNow: true, Length: 3, Seq: 2, Ack: 3, Stamp: 4, Echo: 5},
 		{ID: 1, Kind: PacketAck, Length: 2 * rangeSize},
 		{ID: 1, Kind: PacketClose},
+		{ID: 1, Kind: PacketProbe, Length: 100, Stamp: 4},
 	} {
 		b := make([]byte, PacketHeaderSize+p.Length)
 		p.Put(b)
@@ -116,7 +117,7 @@ func TestAnotherVersionIsNamed(t *testing.T) {
 	b[len(magic)]++
 	_, err := ParseGreeting(b[:preambleSize])
 	require.ErrorIs(t, err, ErrVersion)
-	assert.ErrorContains(t, err, "version 2, ours is 1")
+	assert.ErrorContains(t, err, "version 3, ours is 2")
 }
 
 func TestOversizeConnectPayloadIsMalformed(t *testing.T) {

@@ -57,11 +57,11 @@ func open(cfg lanes.Config, opt Options) (btl.Module, error) {
 	cfg.Keepalive = cmp.Or(opt.Keepalive, defaultKeepalive)
 	var err error
 	if cfg.Host, err = netif.Discover(opt.Include, opt.Exclude); err != nil {
-		return nil, fmt.Errorf("%s: %w", cfg.Name, err)
+		return nil, fmt.Errorf("%s: %w", cfg.Name, link.WithRemedy(err))
 	}
 	m, err := lanes.Open(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", cfg.Name, err)
+		return nil, fmt.Errorf("%s: %w", cfg.Name, link.WithRemedy(err))
 	}
 	return m, nil
 }

@@ -255,7 +255,7 @@ func (c *Conn) tick(now time.Duration) {
 	case c.handshake != nil && now > c.deadline+stoppedAfter:
 		c.setDeadline(stoppedAfter) // the peer may have been waiting for us
 	default:
-		c.release(fmt.Errorf("%w within %v", ErrSilent, c.ep.dialTime()))
+		c.release(fmt.Errorf("%w within %v", ErrSilent, c.ep.DialTime()))
 	}
 }
 

@@ -39,8 +39,8 @@ type handshake struct {
 	secret, payload []byte     // the dialler's
 }
 
-// dialTime grows with a long keepalive, which is set for peers that stop in a debugger.
-func (e *Endpoint) dialTime() time.Duration {
+// DialTime is how long a dialler waits. It grows with a long keepalive, which is set for peers that stop in a debugger.
+func (e *Endpoint) DialTime() time.Duration {
 	return max(min(e.cfg.Keepalive, usualDialTime), e.cfg.Keepalive/4)
 }
 
@@ -64,7 +64,7 @@ func (e *Endpoint) Connect(peer btl.Name, from netip.Addr, to netip.AddrPort, pa
 	if err != nil {
 		return nil, err
 	}
-	c := e.newConn(l, awaitGreeting, e.dialTime())
+	c := e.newConn(l, awaitGreeting, e.DialTime())
 	c.peer, c.handler = peer, h
 	c.handshake.secret, c.handshake.payload = secret, bytes.Clone(payload)
 	return c, nil
@@ -99,6 +99,9 @@ func (c *Conn) greeted(body []byte) error {
 	greeting, err := wire.ParseGreeting(body)
 	if err != nil {
 		return err
+	}
+	if greeting.Limit != 0 {
+		return greeting.Limit.AtPeer()
 	}
 	h := c.handshake
 	rand.Read(h.nonce[:])

@@ -53,11 +53,16 @@ func Open(cfg Config) (*Module, error) {
 	var failures []error
 	for _, a := range cfg.Host.Chosen {
 		// An address may be listed and yet unusable, as IPv6 ones are at first.
-		if at, err := m.ep.Listen(a.IP()); err != nil {
-			failures = append(failures, fmt.Errorf("listening on %s (%v): %w", a.Name, a.IP(), err))
-		} else {
+		at, err := m.ep.Listen(a.IP())
+		if err == nil {
 			address.Listeners = append(address.Listeners, wire.Listener{At: at, Interface: a.Interface})
+			continue
 		}
+		err = fmt.Errorf("listening on %s (%v): %w", a.Name, a.IP(), err)
+		if link.LimitOf(err) != 0 { // going on would leave a sound interface unused for good
+			return nil, errors.Join(err, m.ep.Close())
+		}
+		failures = append(failures, err)
 	}
 	if len(address.Listeners) == 0 {
 		return nil, errors.Join(append(failures, m.ep.Close())...)
@@ -105,10 +110,10 @@ func (m *Module) Dial(name btl.Name, address []byte) error {
 		return m.unreachable(name, errors.New("that is this rank"))
 	}
 	paths, skipped := m.cfg.Host.Paths(theirs)
-	if len(paths) == 0 {
+	if len(paths) == 0 && !limited(skipped) {
 		return m.unreachable(name, skipped...)
 	}
-	m.peer(name).startDial(paths, skipped)
+	m.peer(name).startDial(theirs, paths, skipped)
 	return nil
 }
 
@@ -117,7 +122,7 @@ func (m *Module) unreachable(name btl.Name, causes ...error) error {
 	err := fmt.Errorf("%w: %v over %s", btl.ErrUnreachable, name, m.cfg.Name)
 	separator := ":"
 	for _, cause := range causes {
-		err = fmt.Errorf("%w%s %w", err, separator, cause)
+		err = fmt.Errorf("%w%s %w", err, separator, link.WithRemedy(cause))
 		separator = ";"
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"github.com/rankwire/rankwire/btl/cci/internal/core"
 	"github.com/rankwire/rankwire/btl/cci/internal/link"
 	"github.com/rankwire/rankwire/btl/cci/internal/netif"
+	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
 
 // Several connections can compete for one pair of interfaces: both ranks may
@@ -23,6 +24,8 @@ const (
 	// may have been overloaded, or not have seen yet that an old lane is closed.
 	retries    = 10
 	firstRetry = 5 * time.Millisecond
+	// A limit of the system, on either side, is waited out for the time of a dial.
+	maxLimitPause = 500 * time.Millisecond
 )
 
 type peer struct {
@@ -41,9 +44,10 @@ type dial struct {
 
 // attempt is one try at one path.
 type attempt struct {
-	dial  *dial
-	path  netif.Path
-	tries int
+	dial   *dial
+	path   netif.Path
+	tries  int
+	waited time.Duration // for limits
 }
 
 func (p *peer) weDecide() bool { return p.module.cfg.Self.Less(p.name) }
@@ -60,11 +64,39 @@ func (p *peer) newLane(pair netif.Pair) *lane {
 	return l
 }
 
-func (p *peer) startDial(paths []netif.Path, skipped []error) {
-	p.dial = &dial{pending: len(paths), failures: skipped}
-	for _, path := range paths {
-		p.try(attempt{dial: p.dial, path: path})
+func limited(errs []error) bool {
+	return slices.ContainsFunc(errs, func(err error) bool { return link.LimitOf(err) != 0 })
+}
+
+func limitPause(waited time.Duration) time.Duration {
+	return min(firstRetry+waited/2, maxLimitPause)
+}
+
+func (p *peer) startDial(to wire.Address, paths []netif.Path, skipped []error) {
+	p.dial = &dial{pending: 1}
+	p.tryAll(attempt{dial: p.dial}, to, paths, skipped)
+}
+
+// tryAll starts on the paths once they are all known: looking up a route takes a socket too.
+// Until then the look-up counts as one pending path.
+func (p *peer) tryAll(a attempt, to wire.Address, paths []netif.Path, skipped []error) {
+	m, d := p.module, a.dial
+	if limited(skipped) && a.waited < m.ep.DialTime() {
+		pause := limitPause(a.waited)
+		a.waited += pause
+		m.ep.After(pause, func() {
+			if d == p.dial {
+				paths, skipped := m.cfg.Host.Paths(to)
+				p.tryAll(a, to, paths, skipped)
+			}
+		})
+		return
 	}
+	d.pending, d.failures = d.pending+len(paths), skipped
+	for _, a.path = range paths {
+		p.try(a)
+	}
+	p.settle(d)
 }
 
 func (p *peer) try(a attempt) {
@@ -82,13 +114,20 @@ func (p *peer) failed(a attempt, err error) {
 	var rejected *core.RejectedError
 	passing := errors.Is(err, link.ErrEnded) || errors.Is(err, btl.ErrClosed) ||
 		errors.As(err, &rejected) && string(rejected.Reply) == duplicate
-	if !passing || a.tries == retries || p.has(a.path.Pair) {
+	pause := firstRetry << a.tries
+	if link.LimitOf(err) != 0 {
+		passing, pause = a.waited < p.module.ep.DialTime(), limitPause(a.waited)
+		a.waited += pause
+	} else {
+		passing = passing && a.tries < retries
+		a.tries++
+	}
+	if !passing || p.has(a.path.Pair) {
 		a.dial.failures = append(a.dial.failures, fmt.Errorf("%v: %w", a.path.To, err))
 		p.settle(a.dial)
 		return
 	}
-	p.module.ep.After(firstRetry<<a.tries, func() {
-		a.tries++
+	p.module.ep.After(pause, func() {
 		if a.dial != p.dial || p.has(a.path.Pair) {
 			p.settle(a.dial)
 		} else {

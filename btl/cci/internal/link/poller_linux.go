@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,7 +15,7 @@ type socket struct {
 	fd int // -1 once closed
 	// ready serves the socket, which may well have nothing, and reports whether it had.
 	ready func(events uint32) bool
-	// fail ends a socket that cannot be watched.
+	// fail ends a link that cannot be watched.
 	fail   func(err error)
 	events uint32
 	epoll  int // the set that it is in, or noSet
@@ -25,6 +26,8 @@ const (
 	noSet = -1
 	// A socket is hot from its hotAfter-th input, until a sweep finds that it has had none, or the rank sleeps.
 	maxHot, hotAfter, sweepEvery = 4, 4, 2048
+	// A link that cannot be watched is served every watchPause, and lost after watchPatience.
+	watchPause, watchPatience = 5 * time.Millisecond, 30 * time.Second
 )
 
 // poller keeps sockets in two epoll sets. Go's netpoller watches the doorbell
@@ -84,10 +87,18 @@ func control(epoll, op, fd int, events uint32) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
 }
 
-// add watches fd for input, as an untrusted socket. It closes fd if it fails.
+// add is watch, but closes fd if it fails.
 func (p *poller) add(s *socket, fd int) error {
-	if err := control(p.doorbell, unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN); err != nil {
+	err := p.watch(s, fd)
+	if err != nil {
 		unix.Close(fd)
+	}
+	return err
+}
+
+// watch watches fd for input, as an untrusted socket.
+func (p *poller) watch(s *socket, fd int) error {
+	if err := control(p.doorbell, unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN); err != nil {
 		return err
 	}
 	s.fd, s.events, s.epoll = fd, unix.EPOLLIN, p.doorbell
@@ -96,7 +107,6 @@ func (p *poller) add(s *socket, fd int) error {
 }
 
 func (p *poller) addListener(s *socket, fd int) error {
-	s.fail = func(error) { p.remove(s) }
 	err := p.add(s, fd)
 	if err == nil {
 		p.listeners = append(p.listeners, s)
@@ -116,21 +126,19 @@ func (p *poller) remove(s *socket) {
 	if s.fd < 0 {
 		return
 	}
-	p.move(s, noSet) // closing is not enough while a forked child shares the socket
+	p.unwatch(s) // closing is not enough while a forked child shares the socket
 	delete(p.sockets, int32(s.fd))
 	unix.Close(s.fd)
 	s.fd = -1
 	p.hot = slices.DeleteFunc(p.hot, func(other *socket) bool { return other == s })
 }
 
-func (p *poller) trust(s *socket) { p.move(s, p.data) }
-
 // cool puts hot sockets back in the data set: all, or those that have been idle.
 func (p *poller) cool(all bool) {
 	p.hot = slices.DeleteFunc(p.hot, func(s *socket) bool {
 		cold := all || s.served == 0
 		if s.served = 0; cold {
-			p.move(s, p.data)
+			p.enterData(s, 0)
 		}
 		return cold
 	})
@@ -145,30 +153,42 @@ func (p *poller) setArmed(armed bool) {
 	_ = control(p.doorbell, unix.EPOLL_CTL_MOD, p.data, events) // allocates nothing, so cannot fail
 }
 
-func (p *poller) move(s *socket, set int) {
-	if s.epoll == set {
-		return
-	}
+func (p *poller) unwatch(s *socket) {
 	if s.epoll == p.data {
 		p.cold--
 	}
 	if s.epoll != noSet {
 		_ = control(s.epoll, unix.EPOLL_CTL_DEL, s.fd, 0) // it is a member
 	}
-	s.epoll = set
-	if set == noSet {
+	s.epoll = noSet
+}
+
+// trust moves a socket to the data set.
+func (p *poller) trust(s *socket) {
+	p.unwatch(s)
+	p.enterData(s, 0)
+}
+
+// enterData outlasts a kernel that has no room in the set, by serving the socket from a timer.
+func (p *poller) enterData(s *socket, waited time.Duration) {
+	err := control(p.data, unix.EPOLL_CTL_ADD, s.fd, s.events)
+	if err == nil {
+		s.epoll = p.data
+		p.cold++
 		return
 	}
-	if err := control(set, unix.EPOLL_CTL_ADD, s.fd, s.events); err != nil {
-		s.epoll = noSet
-		p.clock.After(0, func() {
-			if s.fd >= 0 {
-				s.fail(err)
-			}
-		})
-	} else if set == p.data {
-		p.cold++
-	}
+	p.clock.After(watchPause, func() {
+		if s.fd >= 0 {
+			s.ready(readyNow(s.fd, s.events))
+		}
+		switch {
+		case s.fd < 0:
+		case waited < watchPatience:
+			p.enterData(s, waited+watchPause)
+		default:
+			s.fail(WithRemedy(err))
+		}
+	})
 }
 
 // want changes the events that the socket is watched for.
@@ -218,7 +238,7 @@ func (p *poller) serve(events []unix.EpollEvent) (busy bool) {
 
 func (p *poller) warm(s *socket) {
 	if s.served++; s.epoll == p.data && s.served >= hotAfter && len(p.hot) < maxHot && !p.armed {
-		p.move(s, noSet)
+		p.unwatch(s)
 		p.hot = append(p.hot, s)
 	}
 }

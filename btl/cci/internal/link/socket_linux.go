@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
 
 func sockaddr(at netip.AddrPort) unix.Sockaddr {
@@ -53,10 +55,14 @@ func openSocket(kind int, addr netip.Addr, tune func(fd int), finish func(fd int
 // dialSocket returns a socket that is connected, or is connecting, to a peer.
 func dialSocket(kind int, from netip.Addr, to netip.AddrPort, tune func(fd int)) (int, netip.AddrPort, error) {
 	fd, local, err := openSocket(kind, from, tune, func(fd int) error {
-		if err := unix.Connect(fd, sockaddr(to)); err != unix.EINPROGRESS {
+		switch err := unix.Connect(fd, sockaddr(to)); {
+		case err == unix.EINPROGRESS:
+			return nil
+		case err == unix.EADDRNOTAVAIL && kind == unix.SOCK_STREAM: // its port is picked only now
+			return wire.LimitPorts
+		default:
 			return err
 		}
-		return nil
 	})
 	if err == nil && local == to {
 		// The peer's port was free, and the kernel has connected the socket to itself.

@@ -2,25 +2,17 @@ package link
 
 import (
 	"net/netip"
-	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 )
 
-const (
-	// acceptBurst bounds the new links of one listener in one Poll.
-	acceptBurst = 16
-	// acceptPause is how long a listener rests when the process is out of descriptors.
-	acceptPause = 50 * time.Millisecond
-)
-
 type tcpNetwork struct {
 	*poller
-	buffer []byte // every link reads into it, and keeps nothing there
-	parts  [64]unix.Iovec
+	buffer  []byte // every link reads into it, and keeps nothing there
+	parts   [64]unix.Iovec
+	reserve int // a descriptor that a listener can give up, or noReserve
 }
 
 // NewTCP returns the network of cci-tcp.
@@ -29,42 +21,11 @@ func NewTCP(clock *Clock) (Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tcpNetwork{poller: p, buffer: make([]byte, 256<<10)}, nil
+	return &tcpNetwork{poller: p, buffer: make([]byte, 256<<10), reserve: noReserve}, nil
 }
 
 // tuneTCP sets options that an accepted socket inherits from its listener.
 func tuneTCP(fd int) { prefer(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) }
-
-func (n *tcpNetwork) Listen(addr netip.Addr, accept func(Link)) (netip.AddrPort, error) {
-	fd, at, err := openSocket(unix.SOCK_STREAM, addr, tuneTCP, func(fd int) error {
-		return os.NewSyscallError("listen", unix.Listen(fd, 1<<16))
-	})
-	if err != nil {
-		return at, err
-	}
-	s := new(socket)
-	s.ready = func(uint32) bool { return n.acceptSome(s, accept) }
-	return at, n.addListener(s, fd)
-}
-
-func (n *tcpNetwork) acceptSome(listener *socket, accept func(Link)) bool {
-	for range acceptBurst {
-		fd, _, err := unix.Accept4(listener.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
-		switch err {
-		case nil:
-			if l, err := n.newLink(fd); err == nil {
-				accept(l)
-			}
-		case unix.EAGAIN:
-			return true
-		case unix.EMFILE, unix.ENFILE, unix.ENOBUFS, unix.ENOMEM:
-			n.want(listener, 0)
-			n.clock.After(acceptPause, func() { n.want(listener, unix.EPOLLIN) })
-			return true
-		}
-	}
-	return true
-}
 
 func (n *tcpNetwork) Dial(from netip.Addr, to netip.AddrPort) (Link, error) {
 	fd, _, err := dialSocket(unix.SOCK_STREAM, from, to, func(fd int) {
@@ -75,7 +36,8 @@ func (n *tcpNetwork) Dial(from netip.Addr, to netip.AddrPort) (Link, error) {
 		return nil, err
 	}
 	// The listener speaks first, so there is no need to watch for the end of connect.
-	return n.newLink(fd)
+	l := n.newLink()
+	return l, n.add(&l.socket, fd)
 }
 
 type tcpLink struct {
@@ -87,10 +49,10 @@ type tcpLink struct {
 	writeErr error // kept until all that arrived has been read
 }
 
-func (n *tcpNetwork) newLink(fd int) (Link, error) {
+func (n *tcpNetwork) newLink() *tcpLink {
 	l := &tcpLink{net: n}
 	l.ready, l.fail = l.serve, func(err error) { l.receiver.Broken(err) }
-	return l, n.add(&l.socket, fd)
+	return l
 }
 
 func (l *tcpLink) Start(out *sendq.Queue, r Receiver) { l.out, l.receiver = out, r }

@@ -87,7 +87,7 @@ func (n *udpNetwork) answer(local netip.Addr, from netip.AddrPort, datagram []by
 	if notice := wire.VersionNotice(); errors.Is(err, wire.ErrVersion) && len(datagram) > len(notice) {
 		return notice
 	}
-	if err != nil || request.Port != 0 {
+	if err != nil || request.Port != 0 || request.Limit != 0 {
 		return nil
 	}
 	who := caller{from, request.ID}
@@ -95,7 +95,7 @@ func (n *udpNetwork) answer(local netip.Addr, from netip.AddrPort, datagram []by
 	if l == nil {
 		var port uint16
 		if l, port, err = n.newLink(local, from); err != nil {
-			return nil
+			return refusal(request, LimitOf(err))
 		}
 		l.caller, l.theirs = who, request
 		l.ours.Echo, l.ours.Port = request.ID, port
@@ -103,6 +103,15 @@ func (n *udpNetwork) answer(local netip.Addr, from netip.AddrPort, datagram []by
 		accept(l)
 	}
 	return l.ours.Append(nil)
+}
+
+// refusal is the reply to a request that got no socket. Without one the dialler asks again.
+func refusal(request wire.Open, limit wire.Limit) []byte {
+	if limit == 0 {
+		return nil
+	}
+	request.Echo, request.Limit = request.ID, limit
+	return request.Append(nil)
 }
 
 func (n *udpNetwork) Dial(from netip.Addr, to netip.AddrPort) (Link, error) {

@@ -109,7 +109,13 @@ func (l *udpLink) replied(datagram []byte) {
 	if errors.Is(err, wire.ErrVersion) {
 		l.end(err)
 	}
-	if err != nil || reply.Echo != l.ours.ID || reply.Port == 0 {
+	if err != nil || reply.Echo != l.ours.ID {
+		return
+	}
+	if reply.Limit != 0 {
+		l.end(reply.Limit.AtPeer())
+	}
+	if reply.Port == 0 || l.err != nil {
 		return
 	}
 	if err := unix.Connect(l.fd, sockaddr(netip.AddrPortFrom(l.peer, reply.Port))); err != nil {

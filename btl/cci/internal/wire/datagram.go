@@ -21,6 +21,7 @@ type Open struct {
 	Port     uint16 // in a reply, where the link's own socket is; 0 in a request
 	Datagram int    // the largest datagram that the sender's route carries
 	Window   int    // what the sender's socket can hold, in bytes
+	Limit    Limit  // in a reply, what kept the listener from making a socket. Port is then 0
 }
 
 // Append encodes o.
@@ -29,14 +30,14 @@ func (o Open) Append(b []byte) []byte {
 	b = binary.LittleEndian.AppendUint64(b, o.Echo)
 	b = binary.LittleEndian.AppendUint16(b, o.Port)
 	b = binary.LittleEndian.AppendUint16(b, uint16(o.Datagram))
-	return binary.LittleEndian.AppendUint32(b, uint32(o.Window))
+	return append(binary.LittleEndian.AppendUint32(b, uint32(o.Window)), byte(o.Limit))
 }
 
 // ParseOpen is the inverse of Open.Append.
 func ParseOpen(b []byte) (Open, error) {
 	r := reader{rest: b}
 	r.preamble()
-	o := Open{ID: r.u64(), Echo: r.u64(), Port: r.u16(), Datagram: int(r.u16()), Window: int(r.u32())}
+	o := Open{ID: r.u64(), Echo: r.u64(), Port: r.u16(), Datagram: int(r.u16()), Window: int(r.u32()), Limit: Limit(r.u8())}
 	r.require(o.Datagram >= MinDatagram && o.Datagram <= MaxDatagram && o.Window > 0)
 	return o, r.finish()
 }

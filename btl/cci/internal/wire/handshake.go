@@ -21,16 +21,21 @@ const (
 type Nonce [16]byte
 
 // Greeting is the listener's first record: the challenge that a request must sign.
-type Greeting struct{ Nonce Nonce }
+type Greeting struct {
+	Nonce Nonce
+	Limit Limit // what keeps the listener from going on
+}
 
 // Append encodes g.
-func (g Greeting) Append(b []byte) []byte { return append(appendPreamble(b), g.Nonce[:]...) }
+func (g Greeting) Append(b []byte) []byte {
+	return append(append(appendPreamble(b), g.Nonce[:]...), byte(g.Limit))
+}
 
 // ParseGreeting is the inverse of Greeting.Append.
 func ParseGreeting(b []byte) (Greeting, error) {
 	r := reader{rest: b}
 	r.preamble()
-	g := Greeting{Nonce: Nonce(r.bytes(len(Nonce{})))}
+	g := Greeting{Nonce: Nonce(r.bytes(len(Nonce{}))), Limit: Limit(r.u8())}
 	return g, r.finish()
 }
 

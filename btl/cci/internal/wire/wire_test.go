@@ -43,7 +43,7 @@ func someTerms(payload int) Terms {
 	return Terms{MaxSend: 4096, Keepalive: time.Minute, Payload: bytes.Repeat([]byte{7}, payload)}
 }
 
-func FuzzGreeting(f *testing.F) { fuzzParser(f, ParseGreeting, 0, Greeting{Nonce{1, 2}}) }
+func FuzzGreeting(f *testing.F) { fuzzParser(f, ParseGreeting, 0, Greeting{Nonce{1, 2}, LimitFiles}) }
 func FuzzKey(f *testing.F)      { fuzzParser(f, ParseKey, 0, Key{Slot: 3, Token: [16]byte{9}}) }
 func FuzzLane(f *testing.F)     { fuzzParser(f, ParseLane, 0, Lane{1, 2, 65536, 125e6}) }
 func FuzzAccess(f *testing.F)   { fuzzParser(f, ParseAccess, 0, Access{Key{Slot: 1}, 1 << 40, 5}) }
@@ -58,7 +58,7 @@ func FuzzAnswer(f *testing.F) {
 }
 
 func FuzzOpen(f *testing.F) {
-	fuzzParser(f, ParseOpen, 0, Open{ID: 1, Datagram: MinDatagram, Window: 1}, Open{2, 1, 4000, MaxDatagram, 4 << 20})
+	fuzzParser(f, ParseOpen, 0, Open{ID: 1, Datagram: MinDatagram, Window: 1}, Open{2, 1, 4000, MaxDatagram, 4 << 20, LimitPorts})
 }
 
 func FuzzAddress(f *testing.F) {

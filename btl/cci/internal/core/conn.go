@@ -8,6 +8,7 @@ import (
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci/internal/link"
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
+	"github.com/rankwire/rankwire/btl/cci/internal/shrink"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
 
@@ -52,6 +53,7 @@ type Conn struct {
 	out       *sendq.Queue
 	in        inbound
 	rma       transfers
+	granted   shrink.Set[*region] // those that list it as a user
 	handshake *handshake
 
 	isDue    bool   // in ep.due
@@ -73,7 +75,7 @@ func (e *Endpoint) newConn(l link.Link, s state, limit time.Duration) *Conn {
 	c := &Conn{ep: e, link: l, state: s, out: sendq.New(&e.pool), handshake: new(handshake)}
 	c.timer = e.clock.NewTimer(c.tick)
 	c.setDeadline(limit)
-	e.conns[c] = struct{}{}
+	e.conns.Put(c, struct{}{})
 	l.Start(c.out, (*receiver)(c))
 	return c
 }
@@ -234,7 +236,11 @@ func (c *Conn) release(err error) {
 	c.timer.Close()
 	c.link.Close()
 	c.out.Discard()
-	delete(c.ep.conns, c)
+	for r := range c.granted.All() {
+		c.disuse(r)
+	}
+	c.ep.conns.Delete(c)
+	c.ep.trimLater()
 	c.ep.forgetStranger(c)
 }
 
@@ -276,6 +282,8 @@ func (c *Conn) keepalive(now time.Duration) {
 			return
 		}
 		if c.state == open && c.out.Unsent() == 0 && c.out.Sent() == c.sentThen {
+			c.out.Trim()
+			c.rma.trim()
 			c.send(wire.KindKeepalive, nil)
 		}
 		c.sentThen = c.out.Sent() + int64(c.out.Unsent())

@@ -59,7 +59,7 @@ func TestRejectEndsBothSidesEvenIfLostOrRepeated(t *testing.T) {
 				} else {
 					assert.Equal(w, &RejectedError{Reply: to.reject}, e.cause)
 				}
-				w.until("both sides to let go", func() bool { return len(from.conns)+len(to.conns) == 0 })
+				w.until("both sides to let go", func() bool { return from.conns.Len()+to.conns.Len() == 0 })
 				assert.Equal(w, 1, e.closed)
 				assert.Equal(w, 1, to.requests)
 				to.reject = nil
@@ -112,7 +112,7 @@ func TestGarbageIsDroppedAndDisturbsNothing(t *testing.T) {
 			w.visit(to.at, garbage)
 		}
 		w.converse(w.connect(from, to, to.at)) // the listener takes callers in order
-		w.until("the garbage to be dropped", func() bool { return len(to.conns) == 2 })
+		w.until("the garbage to be dropped", func() bool { return to.conns.Len() == 2 })
 		w.converse(a, b)
 	})
 }
@@ -122,10 +122,10 @@ func TestSilentCallersAreBoundedAndKeepNobodyOut(t *testing.T) {
 		from, to := w.open(), w.open()
 		for i := range MaxStrangers + 20 {
 			w.knock(to.at)
-			w.until("the caller to be seen", func() bool { return len(to.conns) >= min(i+1, MaxStrangers) })
+			w.until("the caller to be seen", func() bool { return to.conns.Len() >= min(i+1, MaxStrangers) })
 		}
 		w.converse(w.connect(from, to, to.at))
-		assert.LessOrEqual(w, len(to.conns), MaxStrangers+1)
+		assert.LessOrEqual(w, to.conns.Len(), MaxStrangers+1)
 	})
 }
 
@@ -135,8 +135,8 @@ func TestSilenceEndsAHandshakeOnEitherSide(t *testing.T) {
 		stopped.stopped = true
 		assert.ErrorIs(w, w.dial(hasty, stopped, stopped.at, nil).cause, ErrSilent)
 		w.knock(hasty.at)
-		w.until("the caller to be seen", func() bool { return len(hasty.conns) == 1 })
-		w.until("the caller to be dropped", func() bool { return len(hasty.conns) == 0 })
+		w.until("the caller to be seen", func() bool { return hasty.conns.Len() == 1 })
+		w.until("the caller to be dropped", func() bool { return hasty.conns.Len() == 0 })
 	})
 }
 
@@ -240,7 +240,7 @@ func TestTimersNeverTouchAReleasedConnection(t *testing.T) {
 			}
 			c.Close()
 		}
-		w.until("the release", func() bool { return len(from.conns) == 0 })
+		w.until("the release", func() bool { return from.conns.Len() == 0 })
 		expired := false
 		from.After(lingerTime, func() { expired = true })
 		w.until("their timers' time to pass", func() bool { return expired })

@@ -14,6 +14,7 @@ import (
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci/internal/link"
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
+	"github.com/rankwire/rankwire/btl/cci/internal/shrink"
 )
 
 const (
@@ -21,6 +22,8 @@ const (
 	MaxSend = 257 << 10
 	// closeTime bounds Endpoint.Close.
 	closeTime = 10 * time.Second
+	// trimInterval is how long spare memory must have been unused to be given up.
+	trimInterval = 2 * time.Second
 )
 
 // Config is what an endpoint is opened with.
@@ -57,12 +60,13 @@ type Endpoint struct {
 	network link.Network
 	pool    sendq.Pool
 	regions regions
+	trimmer *link.Timer // calls trim
 
-	conns     map[*Conn]struct{} // all that have a link
-	strangers []*Conn            // incoming and not accepted, oldest first
-	due       []*Conn            // to be attended to at the end of Poll
-	spare     []*Conn            // the other buffer of due
-	polls     uint64             // tells a burst of sends from a lone one
+	conns     shrink.Set[*Conn] // all that have a link
+	strangers []*Conn           // incoming and not accepted, oldest first
+	due       []*Conn           // to be attended to at the end of Poll
+	spare     []*Conn           // the other buffer of due
+	polls     uint64            // tells a burst of sends from a lone one
 	polling   bool
 	closed    bool
 }
@@ -74,7 +78,19 @@ func Open(cfg Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Endpoint{cfg: cfg, clock: clock, network: network, conns: map[*Conn]struct{}{}, polls: 1}, nil
+	e := &Endpoint{cfg: cfg, clock: clock, network: network, polls: 1}
+	e.trimmer, e.pool.OnSpare = clock.NewTimer(e.trim), e.trimLater
+	return e, nil
+}
+
+func (e *Endpoint) trimLater() { e.trimmer.Schedule(e.clock.Now() + trimInterval) }
+
+// trim gives up what a burst has left behind.
+func (e *Endpoint) trim(time.Duration) {
+	e.due, e.spare = append([]*Conn(nil), e.due...), nil
+	if e.pool.Trim() {
+		e.trimLater()
+	}
 }
 
 // Listen opens a port at addr.
@@ -152,22 +168,22 @@ func (e *Endpoint) Close() error {
 	e.closed = true
 	e.Disarm()
 	e.network.StopListening()
-	for c := range e.conns {
+	for c := range e.conns.All() {
 		c.Close()
 	}
 	start := e.clock.Now()
-	for len(e.conns) > 0 || len(e.due) > 0 {
+	for e.conns.Len() > 0 || len(e.due) > 0 {
 		busy := e.poll()
 		waited := e.clock.Now() - start
 		if busy && waited <= closeTime {
 			continue // a visit to every connection is only worth idle time
 		}
-		for c := range e.conns {
+		for c := range e.conns.All() {
 			if waited > closeTime || c.state == closing && c.link.Undelivered() == 0 {
 				c.release(btl.ErrClosed)
 			}
 		}
-		if !busy && len(e.conns) > 0 {
+		if !busy && e.conns.Len() > 0 {
 			time.Sleep(min(waited/4+20*time.Microsecond, 5*time.Millisecond))
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci/internal/link"
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
@@ -41,12 +40,10 @@ type outcome struct {
 // feedStream gives a connection in the given state a stream, in pieces. The key
 // of its region is all zeros, and when open it has a read and a write in flight.
 func feedStream(t *testing.T, s state, stream []byte, piece int) outcome {
-	e := &Endpoint{clock: link.NewClock(func() {}), conns: map[*Conn]struct{}{}, cfg: Config{
-		Config: btl.Config{Secret: func(uint64) []byte { return []byte("secret") }}, MaxSend: 600, Keepalive: time.Minute,
-	}}
+	e, _ := idleEndpoint(0, nil)
 	memory, h := make([]byte, 64), new(events)
 	e.Register(memory[16:32])
-	e.regions.slots[0].token = [16]byte{}
+	e.regions.slots.Get(0).token = [16]byte{}
 	c := e.newConn(deadEnd{}, min(s, awaitAnswer), time.Minute)
 	c.handler = h
 	if s == open {

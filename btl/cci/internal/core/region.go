@@ -3,27 +3,32 @@ package core
 import (
 	"crypto/rand"
 	"crypto/subtle"
-	"slices"
 
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
+	"github.com/rankwire/rankwire/btl/cci/internal/shrink"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
 
-// Region is a registration: a slot in its low half, and in its high half the
-// slot's generation, which is never 0.
+// Region is a registration. Regions count up from firstRegion, and the low half is the slot of the key.
 type Region uint64
+
+const (
+	firstRegion Region = 1 << 32
+	// spareRegions are kept for reuse; the collector gets the rest.
+	spareRegions = 256
+)
 
 type region struct {
 	id     Region
-	live   bool
 	memory []byte
 	token  [16]byte
-	users  []*Conn // those that were given access, and may still refer to memory
+	users  shrink.Set[*Conn] // those that may refer to memory. Each has the region in granted
 }
 
 type regions struct {
-	slots  []region
-	free   []uint32
+	slots  shrink.Map[uint32, *region]
+	count  Region // of the ids that are used up
+	spare  []*region
 	random []byte // the unused end of tokens
 	tokens [64 * 16]byte
 }
@@ -31,21 +36,24 @@ type regions struct {
 // Register opens memory to every connected peer that learns the key.
 func (e *Endpoint) Register(memory []byte) (Region, wire.Key) {
 	t := &e.regions
-	slot := uint32(len(t.slots))
-	if last := len(t.free) - 1; last >= 0 {
-		slot, t.free = t.free[last], t.free[:last]
+	var r *region
+	if last := len(t.spare) - 1; last >= 0 {
+		r, t.spare = t.spare[last], t.spare[:last]
 	} else {
-		t.slots = append(t.slots, region{})
+		r = new(region)
 	}
+	for t.slots.Get(uint32(t.count)) != nil { // the slots have wrapped
+		t.count++
+	}
+	r.id, r.memory = firstRegion+t.count, memory
+	t.count++
+	t.slots.Put(uint32(r.id), r)
 	if len(t.random) == 0 {
 		t.random = t.tokens[:]
 		rand.Read(t.random)
 	}
-	r := &t.slots[slot]
-	generation := max(uint32(r.id>>32)+1, 1)
-	r.id, r.live, r.memory = Region(generation)<<32|Region(slot), true, memory
 	t.random = t.random[copy(r.token[:], t.random):]
-	return r.id, wire.Key{Slot: slot, Token: r.token}
+	return r.id, wire.Key{Slot: uint32(r.id), Token: r.token}
 }
 
 // Deregister ends a registration. Its memory is not touched again, and
@@ -55,33 +63,40 @@ func (e *Endpoint) Deregister(id Region) {
 	if !t.isLive(id) {
 		return
 	}
-	r := &t.slots[uint32(id)]
-	for _, c := range r.users {
+	r := t.slots.Get(uint32(id))
+	for c := range r.users.All() {
 		c.out.GiveBack(sendq.Lender(id))
 		c.revokeWrite(id)
+		c.disuse(r)
 	}
-	clear(r.users)
-	r.live, r.memory, r.users = false, nil, r.users[:0]
-	t.free = append(t.free, uint32(id))
+	r.memory = nil
+	t.slots.Delete(uint32(id))
+	if len(t.spare) < spareRegions {
+		t.spare = append(t.spare, r)
+	}
+}
+
+func (c *Conn) disuse(r *region) {
+	r.users.Delete(c)
+	c.granted.Delete(r)
 }
 
 func (t *regions) isLive(id Region) bool {
-	slot := int(uint32(id))
-	return slot < len(t.slots) && t.slots[slot].live && t.slots[slot].id == id
+	r := t.slots.Get(uint32(id))
+	return r != nil && r.id == id
 }
 
 // grant checks an access by c, and returns its bytes. The region is 0 if it is denied.
 func (t *regions) grant(c *Conn, a wire.Access) (Region, []byte) {
-	if int64(a.Key.Slot) >= int64(len(t.slots)) {
+	r := t.slots.Get(a.Key.Slot)
+	if r == nil {
 		return 0, nil
 	}
-	r := &t.slots[a.Key.Slot]
 	size := int64(len(r.memory))
-	if !r.live || subtle.ConstantTimeCompare(r.token[:], a.Key.Token[:]) != 1 || a.Offset > size || a.Length > size-a.Offset {
+	if subtle.ConstantTimeCompare(r.token[:], a.Key.Token[:]) != 1 || a.Offset > size || a.Length > size-a.Offset {
 		return 0, nil
 	}
-	if !slices.Contains(r.users, c) {
-		r.users = append(slices.DeleteFunc(r.users, func(user *Conn) bool { return user.state == released }), c)
-	}
+	r.users.Put(c, struct{}{})
+	c.granted.Put(r, struct{}{})
 	return r.id, r.memory[a.Offset : a.Offset+a.Length]
 }

@@ -72,6 +72,13 @@ func (t *transfers) canIssue() bool {
 	return !t.writing && t.issued < min(t.ops.Len(), maxIssued) && (t.issued == 0 || !t.ops.At(t.issued).Fence)
 }
 
+// trim gives up the room that a burst has left in the lists.
+func (t *transfers) trim() {
+	if t.ops.Len()+t.replies.Len() == 0 {
+		t.ops, t.replies = fifo.Ring[RMA]{}, fifo.Ring[reply]{}
+	}
+}
+
 // stop leaves only the list of operations, which must still be failed.
 func (t *transfers) stop() { *t = transfers{ops: t.ops, issued: t.ops.Len()} }
 

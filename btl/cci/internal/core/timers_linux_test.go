@@ -27,7 +27,8 @@ func (l unacknowledged) Undelivered() int { *l.visits++; return 1 }
 // idleEndpoint has n open connections, whose next keepalive is hours away.
 func idleEndpoint(n int, l link.Link) (e *Endpoint, conns []*Conn) {
 	e, _ = Open(Config{
-		Config: btl.Config{Wake: func() {}}, MaxSend: 600, Keepalive: 24 * time.Hour,
+		Config:  btl.Config{Secret: func(uint64) []byte { return []byte("secret") }, Wake: func() {}},
+		MaxSend: 600, Keepalive: 24 * time.Hour,
 		Network: func(*link.Clock) (link.Network, error) { return noSockets{}, nil },
 	})
 	for range n {

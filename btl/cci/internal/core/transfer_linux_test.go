@@ -163,7 +163,7 @@ func TestCloseDeliversThoughTheLastRecordsAreLost(t *testing.T) {
 		}))
 		w.send(b, []byte("last words"))
 		b.Close()
-		w.until("both sides to let go", func() bool { return a.closed > 0 && len(from.conns)+len(to.conns) == 0 })
+		w.until("both sides to let go", func() bool { return a.closed > 0 && from.conns.Len()+to.conns.Len() == 0 })
 		assert.Equal(w, [][]byte{[]byte("last words")}, a.messages)
 		assert.ErrorIs(w, a.cause, btl.ErrClosed)
 	})

@@ -152,7 +152,7 @@ func (r *rank) listeners(t *testing.T) wire.Address {
 
 // settled reports whether r has only announced lanes, and is dialling nobody.
 func (r *rank) settled() bool {
-	for _, p := range r.peers {
+	for _, p := range r.peers.All() {
 		if p.dial != nil || len(p.lanes) != len(r.bandwidths) {
 			return false
 		}

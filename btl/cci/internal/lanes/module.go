@@ -11,6 +11,7 @@ import (
 	"github.com/rankwire/rankwire/btl/cci/internal/core"
 	"github.com/rankwire/rankwire/btl/cci/internal/link"
 	"github.com/rankwire/rankwire/btl/cci/internal/netif"
+	"github.com/rankwire/rankwire/btl/cci/internal/shrink"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
 
@@ -34,13 +35,13 @@ type Module struct {
 	ep      *core.Endpoint
 	address []byte
 	sink    btl.Sink
-	peers   map[btl.Name]*peer
+	peers   shrink.Map[btl.Name, *peer]
 	closed  bool
 }
 
 // Open listens at each of the host's chosen addresses.
 func Open(cfg Config) (*Module, error) {
-	m := &Module{cfg: cfg, peers: map[btl.Name]*peer{}}
+	m := &Module{cfg: cfg}
 	var err error
 	m.ep, err = core.Open(core.Config{
 		Config: cfg.Config, Network: cfg.Network, Keepalive: cfg.Keepalive, Request: m.requested,
@@ -97,7 +98,7 @@ func (m *Module) Dial(name btl.Name, address []byte) error {
 	if m.closed {
 		return btl.ErrClosed
 	}
-	if p := m.peers[name]; p != nil && (p.dial != nil || p.connected()) {
+	if p := m.peers.Get(name); p != nil && (p.dial != nil || p.connected()) {
 		return nil
 	}
 	theirs, err := wire.ParseAddress(address)
@@ -129,10 +130,10 @@ func (m *Module) unreachable(name btl.Name, causes ...error) error {
 }
 
 func (m *Module) peer(name btl.Name) *peer {
-	p := m.peers[name]
+	p := m.peers.Get(name)
 	if p == nil {
 		p = &peer{module: m, name: name}
-		m.peers[name] = p
+		m.peers.Put(name, p)
 	}
 	return p
 }

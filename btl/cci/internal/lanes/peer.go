@@ -178,7 +178,7 @@ func (p *peer) cancel(match func(*lane) bool) {
 }
 
 func (p *peer) forgetIfIdle() {
-	if len(p.lanes) == 0 && p.dial == nil && p.module.peers[p.name] == p {
-		delete(p.module.peers, p.name)
+	if len(p.lanes) == 0 && p.dial == nil && p.module.peers.Get(p.name) == p {
+		p.module.peers.Delete(p.name)
 	}
 }

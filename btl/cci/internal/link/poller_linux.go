@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rankwire/rankwire/btl/cci/internal/shrink"
 )
 
 // socket is a descriptor that the poller watches.
@@ -41,7 +43,7 @@ type poller struct {
 	doorbell, data int
 	rung           atomic.Bool // the doorbell set may have events
 	armed          bool
-	sockets        map[int32]*socket
+	sockets        shrink.Map[int32, *socket]
 	hot            []*socket
 	cold           int // trusted sockets in the data set
 	polls          uint32
@@ -63,7 +65,6 @@ func newPoller(clock *Clock) (*poller, error) {
 	err = errors.Join(unix.SetNonblock(doorbell, true), control(doorbell, unix.EPOLL_CTL_ADD, data, 0))
 	p := &poller{
 		clock: clock, file: os.NewFile(uintptr(doorbell), "cci doorbell"), doorbell: doorbell, data: data,
-		sockets: map[int32]*socket{},
 	}
 	raw, rawErr := p.file.SyscallConn()
 	if err = errors.Join(err, rawErr); err != nil {
@@ -102,7 +103,7 @@ func (p *poller) watch(s *socket, fd int) error {
 		return err
 	}
 	s.fd, s.events, s.epoll = fd, unix.EPOLLIN, p.doorbell
-	p.sockets[int32(fd)] = s
+	p.sockets.Put(int32(fd), s)
 	return nil
 }
 
@@ -127,7 +128,7 @@ func (p *poller) remove(s *socket) {
 		return
 	}
 	p.unwatch(s) // closing is not enough while a forked child shares the socket
-	delete(p.sockets, int32(s.fd))
+	p.sockets.Delete(int32(s.fd))
 	unix.Close(s.fd)
 	s.fd = -1
 	p.hot = slices.DeleteFunc(p.hot, func(other *socket) bool { return other == s })
@@ -228,7 +229,7 @@ func (p *poller) Poll() (busy bool) {
 
 func (p *poller) serve(events []unix.EpollEvent) (busy bool) {
 	for _, event := range events {
-		if s := p.sockets[event.Fd]; s != nil && s.ready(event.Events) {
+		if s := p.sockets.Get(event.Fd); s != nil && s.ready(event.Events) {
 			busy = true
 			p.warm(s)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rankwire/rankwire/btl/cci/internal/shrink"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
 
@@ -32,7 +33,7 @@ type caller struct {
 
 type udpNetwork struct {
 	*poller
-	accepted map[caller]*udpLink
+	accepted shrink.Map[caller, *udpLink]
 	batch    batch
 	// Every link reads into these, and keeps nothing there.
 	buffers  [readBurst][]byte
@@ -46,7 +47,7 @@ func NewUDP(clock *Clock) (Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &udpNetwork{poller: p, accepted: map[caller]*udpLink{}}
+	n := &udpNetwork{poller: p}
 	for i := range n.buffers {
 		n.buffers[i] = make([]byte, readSize)
 		n.parts[i] = iovec(n.buffers[i])
@@ -91,7 +92,7 @@ func (n *udpNetwork) answer(local netip.Addr, from netip.AddrPort, datagram []by
 		return nil
 	}
 	who := caller{from, request.ID}
-	l := n.accepted[who]
+	l := n.accepted.Get(who)
 	if l == nil {
 		var port uint16
 		if l, port, err = n.newLink(local, from); err != nil {
@@ -99,7 +100,7 @@ func (n *udpNetwork) answer(local netip.Addr, from netip.AddrPort, datagram []by
 		}
 		l.caller, l.theirs = who, request
 		l.ours.Echo, l.ours.Port = request.ID, port
-		n.accepted[who] = l
+		n.accepted.Put(who, l)
 		accept(l)
 	}
 	return l.ours.Append(nil)

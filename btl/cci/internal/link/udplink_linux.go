@@ -64,7 +64,7 @@ func (l *udpLink) Close() {
 		l.session.Close()
 	}
 	l.timer.Close()
-	delete(l.net.accepted, l.caller)
+	l.net.accepted.Delete(l.caller)
 	l.net.remove(&l.socket)
 }
 

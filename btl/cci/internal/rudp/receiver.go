@@ -61,6 +61,9 @@ func (r *receiver) arrived(p *wire.Packet, body []byte, now time.Duration, port 
 		r.early[0] = piece{}
 		r.early = r.early[1:]
 		r.earlyCost -= len(first.data) + overhead
+		if len(r.early) == 0 {
+			r.early = nil
+		}
 		r.deliver(first.seq, first.data, port)
 	}
 }

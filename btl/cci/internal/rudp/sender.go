@@ -38,9 +38,10 @@ func (p *flying) end() int64 { return p.at + int64(p.n) }
 
 // sender cuts the queue into packets, and finds out which must be sent again.
 type sender struct {
-	out     *sendq.Queue // nil once stopped
-	stamp   uint32
-	packets fifo.Ring[flying]
+	out       *sendq.Queue // nil once stopped
+	stamp     uint32
+	packets   fifo.Ring[flying]
+	trimmedAt uint32 // a stamp
 
 	// The peer acknowledges only what it has read from its socket, so keeping
 	// held within its window is flow control.
@@ -92,6 +93,14 @@ func (s *sender) recut() {
 			s.packets.Push(part)
 		}
 	}
+}
+
+// trim gives up the room that a burst has left, if nothing was sent since the last trim.
+func (s *sender) trim() {
+	if s.packets.Len() == 0 && s.stamp == s.trimmedAt {
+		s.packets = fifo.Ring[flying]{}
+	}
+	s.trimmedAt = s.stamp
 }
 
 func (s *sender) stop() { *s = sender{} }

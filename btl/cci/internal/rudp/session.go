@@ -123,6 +123,7 @@ func (s *Session) Tick(now time.Duration) {
 		s.rx.urgent = true
 	}
 	if now >= s.heartbeatAt {
+		s.tx.trim()
 		s.rx.urgent = true
 		s.heartbeatAt = now.Truncate(HeartbeatInterval) + HeartbeatInterval // sessions share their wake-ups
 		if !s.heard {

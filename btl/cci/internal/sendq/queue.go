@@ -113,6 +113,13 @@ func (q *Queue) Release(upTo int64) {
 	}
 }
 
+// Trim gives up the room that a burst has left in an empty queue.
+func (q *Queue) Trim() {
+	if q.segments.Len() == 0 {
+		q.segments = fifo.Ring[segment]{}
+	}
+}
+
 // Discard forgets everything, sent or not.
 func (q *Queue) Discard() {
 	q.sent = q.end

@@ -3,6 +3,7 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -28,8 +29,27 @@ func (r *run) addHost(name string, route control.Route) *host {
 	return h
 }
 
+// expects reports whether an agent in order could have sent f.
+func (r *run) expects(h *host, f control.Frame) bool {
+	switch f.Kind {
+	case control.Built:
+		return h == r.local && r.building > 0
+	case control.Ready:
+		return !h.ready
+	case control.Credit:
+		return r.input != nil && r.input.host == h && len(r.input.window) > 0
+	case control.PMI, control.OOB, control.OOBClosed, control.Stdout, control.Stderr, control.Hangup, control.Exit:
+		return r.phase > starting && f.Rank < len(r.placement.Host) && r.hostOf(f.Rank) == h
+	}
+	return true
+}
+
 // fromAgent handles a frame from an agent.
 func (r *run) fromAgent(h *host, f control.Frame) {
+	if !r.expects(h, f) {
+		r.lost(h, fmt.Errorf("its agent sent a frame out of place (kind %d, rank %d)", f.Kind, f.Rank))
+		return
+	}
 	switch f.Kind {
 	case control.Built:
 		r.built(f.Value, string(f.Data))
@@ -45,7 +65,7 @@ func (r *run) fromAgent(h *host, f control.Frame) {
 		}
 	case control.Failed:
 		if !r.outliveHost(h, errors.New(string(f.Data))) {
-			r.fail(f.Value, r.about(h)+string(f.Data))
+			r.fail(cmp.Or(f.Value&0xff, 1), r.about(h)+string(f.Data))
 		}
 	case control.Notice:
 		r.say(r.about(h) + string(f.Data))

@@ -37,6 +37,7 @@ type Client struct {
 // NewClient does the handshake on conn, which it owns from then on.
 func NewClient(conn io.ReadWriteCloser, rank, size int) (*Client, error) {
 	c := &Client{conn: conn, rank: rank, size: size, replies: bufio.NewScanner(conn)}
+	c.replies.Buffer(nil, maxReply)
 	if err := c.handshake(); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -53,6 +54,9 @@ func (c *Client) handshake() error {
 	}
 	c.job = reply["kvsname"]
 	mapping, err := c.get(mappingKey)
+	if errors.Is(err, errRefused) && strings.HasPrefix(c.job, jobPrefix) {
+		mapping, err = c.get(longMappingKey)
+	}
 	if errors.Is(err, errRefused) {
 		return nil
 	}
@@ -111,9 +115,19 @@ func (c *Client) Get(key string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		if piece == "" {
+			break
+		}
 		text = append(text, piece...)
 	}
-	return base64.RawURLEncoding.AppendDecode(nil, text)
+	if len(text) != length {
+		return nil, fmt.Errorf("key %s: its value has %d characters, and claims %d", key, len(text), length)
+	}
+	value, err := base64.RawURLEncoding.AppendDecode(nil, text)
+	if err != nil {
+		return nil, fmt.Errorf("key %s: %w", key, err)
+	}
+	return value, nil
 }
 
 // Barrier returns once every rank has called it.

@@ -12,6 +12,13 @@ import (
 // and ranks on each. The list repeats until every rank has a host.
 const mappingKey = "PMI_process_mapping"
 
+// longMappingKey holds a mapping too long for the lines of other clients, which only ours ask
+// for. Without a mapping, each rank would fetch every rank's host name.
+const longMappingKey = "rankwire_process_mapping"
+
+// maxReply leaves room for the mapping of a million ranks that follow no pattern.
+const maxReply = 32 << 20
+
 // parseMapping returns the host of each rank, or nil if text is no mapping.
 func parseMapping(text string, size int) []int {
 	blocks, ok := strings.CutPrefix(text, "(vector,")
@@ -21,11 +28,11 @@ func parseMapping(text string, size int) []int {
 	}
 	numbers := make([]int, len(fields))
 	for i, field := range fields {
-		n, err := strconv.Atoi(field)
-		if err != nil || n < 0 || n == 0 && i%3 != 0 {
+		n, err := strconv.ParseUint(field, 10, 30) // so that a host number cannot overflow
+		if err != nil || n == 0 && i%3 != 0 {
 			return nil
 		}
-		numbers[i] = n
+		numbers[i] = int(n)
 	}
 	hosts := make([]int, 0, size)
 	for {

@@ -5,7 +5,9 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"math/bits"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -134,6 +136,20 @@ func TestEveryPlacementSurvivesItsMapping(t *testing.T) {
 		hosts := rapid.SliceOfN(rapid.IntRange(0, 3), 1, 30).Draw(t, "hosts")
 		assert.Equal(t, hosts, parseMapping(formatMapping(hosts), len(hosts)))
 	})
+}
+
+func TestTheHostsOfAnIrregularJobComeWithTheHandshake(t *testing.T) {
+	var hosts []int
+	for host := 0; len(hosts) < 10_000; host++ {
+		hosts = append(hosts, slices.Repeat([]int{host}, 1+bits.OnesCount(uint(host))%2)...)
+	}
+	s := NewServer(hosts)
+	c, _ := join(t, s, 0)
+	assert.Equal(t, hosts, c.Hosts())
+
+	var reply strings.Builder
+	require.Nil(t, s.Handle(1, "cmd=get key="+mappingKey, &reply))
+	assert.Less(t, reply.Len(), maxLine, "what MPICH's ranks are sent")
 }
 
 func TestTasksOfAForeignLauncherAreRefused(t *testing.T) {

@@ -59,9 +59,11 @@ func NewServer(hosts []int) *Server {
 		job: jobPrefix + rand.Text(), values: map[string]string{}, ports: map[string]string{},
 		members: make([]member, len(hosts)), exited: -1,
 	}
-	// Without the key, clients work out for themselves who shares their host.
+	// Without the first key, other clients work out for themselves who shares their host.
 	if mapping := formatMapping(hosts); len(mapping) < maxLine-64 {
 		s.values[mappingKey] = mapping
+	} else {
+		s.values[longMappingKey] = mapping
 	}
 	return s
 }

@@ -55,13 +55,17 @@ type failure struct {
 // errKilled ends the loop at rankrun's request.
 var errKilled = errors.New("killed")
 
-// Main serves rankrun on standard input and output until the job is over.
-func Main(remote bool) {
-	a := &agent{
+func newAgent() *agent {
+	return &agent{
 		conn: control.NewConn(), builds: map[int]build{}, shipped: map[int]*os.File{},
 		commands: map[int]command{}, ranks: map[int]*rank{}, running: map[int]*rank{},
 		input: make(chan []byte, control.Window+1), window: make(chan struct{}, control.Window), swept: make(chan struct{}),
 	}
+}
+
+// Main serves rankrun on standard input and output until the job is over.
+func Main(remote bool) {
+	a := newAgent()
 	a.conn.Greet("rankwire-agent")
 
 	if err := a.run(remote); err != nil && !errors.Is(err, errKilled) {
@@ -123,12 +127,21 @@ func (a *agent) handle(f control.Frame) error {
 		return a.prepare(f.Data)
 	case control.Start:
 		return a.start()
-	case control.PMI:
-		a.ranks[f.Rank].reply(f.Data)
-	case control.OOB:
-		a.ranks[f.Rank].tell(oob.Message{Kind: oob.Kind(f.Value), Data: f.Data})
+	case control.PMI, control.OOB:
+		switch r := a.ranks[f.Rank]; {
+		case r == nil:
+			return fmt.Errorf("the agent received a frame for rank %d, which it has not started", f.Rank)
+		case f.Kind == control.PMI:
+			r.reply(f.Data)
+		default:
+			r.tell(oob.Message{Kind: oob.Kind(f.Value), Data: f.Data})
+		}
 	case control.Input:
-		a.input <- f.Data
+		select {
+		case a.input <- f.Data:
+		default:
+			return errors.New("the agent received more input than it gave credit for")
+		}
 	case control.Credit:
 		select {
 		case <-a.window:

@@ -20,7 +20,7 @@ import (
 // prepare finds all that could stop this host's ranks from starting, before any rank of the job does.
 func (a *agent) prepare(data []byte) (err error) {
 	if a.plan, err = control.Decode[control.Plan](data); err != nil {
-		return err
+		return fmt.Errorf("the agent received a malformed plan: %w", err)
 	}
 	a.conn.Allow(a.plan.Silence)
 	if err := proctree.CheckFileLimit(len(a.plan.Ranks), "ranks"); err != nil {
@@ -48,6 +48,9 @@ func (a *agent) prepare(data []byte) (err error) {
 
 func (a *agent) resolve(program int) (command, error) {
 	p := a.plan.Programs[program]
+	if len(p.Args) == 0 {
+		return command{}, fmt.Errorf("the agent received a plan that lacks program %d", program)
+	}
 	// What an outer launcher left would lead the ranks to the wrong job.
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "PMI_") || strings.HasPrefix(entry, "PMIX_")

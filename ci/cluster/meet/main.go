@@ -6,8 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/rankwire/rankwire/mpi"
@@ -15,7 +13,7 @@ import (
 
 func main() {
 	late := flag.Duration("late", 0, "have the last rank come so much later")
-	memory := flag.Bool("memory", false, "then report the mean memory of a rank")
+	footprint := flag.Bool("footprint", false, "at the end, report the most that any rank holds")
 	routes := flag.Bool("routes", false, "then report how rank 0 reaches each other rank")
 	outlive := flag.Bool("outlive", false, "then wait for the last two ranks to be lost, and meet again")
 	flag.Parse()
@@ -23,17 +21,17 @@ func main() {
 		if world.Rank() == world.Size()-1 {
 			time.Sleep(*late)
 		}
-		switch err := meet(world); {
-		case err != nil:
-			return err
-		case *memory:
-			return reportMemory(world)
-		case *routes:
-			return reportRoutes(world)
-		case *outlive:
-			return meetAgain(world)
+		err := meet(world)
+		if err == nil && *routes {
+			err = reportRoutes(world)
 		}
-		return nil
+		if err == nil && *outlive {
+			err = meetAgain(world)
+		}
+		if err == nil && *footprint {
+			err = reportFootprint(world)
+		}
+		return err
 	})
 }
 
@@ -68,29 +66,6 @@ func reportRoutes(world *mpi.Comm) error {
 		}
 		transport, _ := world.Route(rank, 0)
 		fmt.Println("rank", rank, "by", transport)
-	}
-	return nil
-}
-
-// reportMemory gives the resident size, which counts a shared page in every rank, and the
-// proportional size, which divides it among them.
-func reportMemory(world *mpi.Comm) error {
-	text, err := os.ReadFile("/proc/self/smaps_rollup")
-	if err != nil {
-		return err
-	}
-	kib := make([]int64, 2)
-	for i, name := range []string{"\nRss:", "\nPss:"} {
-		_, rest, _ := strings.Cut(string(text), name)
-		if _, err := fmt.Sscan(rest, &kib[i]); err != nil {
-			return fmt.Errorf("%q in smaps_rollup: %w", name, err)
-		}
-	}
-	if err := mpi.Allreduce(world, kib, kib, mpi.Sum); err != nil {
-		return err
-	}
-	if n := int64(world.Size()); world.Rank() == 0 {
-		fmt.Printf("a rank holds %d KiB resident, %d KiB proportional\n", kib[0]/n, kib[1]/n)
 	}
 	return nil
 }

@@ -4,11 +4,12 @@ set -euo pipefail
 source ci/ucx/lib.sh
 
 golangci-lint run --allow-parallel-runners --build-tags ucx,rdma ./btl/ucx/...
+go test -tags ucx ./btl/ucx/internal/ucp
 go test -c -tags ucx -o "$work/plain/" ./btl/ucx ./mpi
 GOEXPERIMENT=cgocheck2 go test -c -tags ucx -o "$work/cgocheck2/" ./btl/ucx ./mpi
 
-# The suites open hundreds of workers, and setting up their buffers would take most of the time.
-export UCX_MM_RX_BUFS_GROW=64 UCX_MM_FIFO_SIZE=64 UCX_MODULES=cma
+# The suites start UCX hundreds of times, and looking for devices would take most of the time.
+export UCX_MODULES=cma
 
 # suite BUILD LIBRARY TRANSPORTS SKIP: runs in a network namespace that has only loopback.
 suite() {
@@ -23,12 +24,12 @@ suite() {
 
 # Between hosts, the conformance suite uses TCP whatever UCX_TLS says.
 (
-  suite plain "$old_ucx" sysv,cma OverTCP
+  suite plain "$old_ucx" sysv,cma BetweenHosts
   suite plain "$old_ucx" tcp 'TestConformance$'
 ) >"$work/old.log" 2>&1 &
 old=$!
 (
-  suite cgocheck2 "$new_ucx" posix,cma OverTCP
+  suite cgocheck2 "$new_ucx" posix,cma BetweenHosts
   suite plain "$new_ucx" tcp 'TestConformance$'
 ) >"$work/new.log" 2>&1 &
 new=$!

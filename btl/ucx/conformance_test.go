@@ -3,10 +3,8 @@
 package ucx
 
 import (
-	"encoding/hex"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,29 +36,7 @@ func useTCP(t *testing.T) {
 	t.Setenv("UCX_NET_DEVICES", "lo")
 }
 
-// The whole suite kills a peer in mid-write and then connects anew. UCX's shared
-// memory does not survive that: the dead writer's slot blocks the one receive queue.
-func TestConformance(t *testing.T) { btltest.RunInProcess(t, openHere) }
-
-func TestKilledNeighbourIsLostWhileStillAZombie(t *testing.T) {
-	const variable = "UCX_TEST_DIAL"
-	if address, err := hex.DecodeString(os.Getenv(variable)); err == nil && len(address) > 0 {
-		victim := newSide(t, 1, localTraits())
-		require.NoError(t, victim.Dial(config(0).Self, address))
-		until(t, func() bool { return victim.lost != nil }, victim)
-		return
-	}
-	s := newSide(t, 0, localTraits())
-	program, err := os.Executable()
-	require.NoError(t, err)
-	victim := exec.CommandContext(t.Context(), program, "-test.run=^"+t.Name()+"$")
-	victim.Env = append(os.Environ(), variable+"="+hex.EncodeToString(s.Address()))
-	require.NoError(t, victim.Start())
-	t.Cleanup(func() { _ = victim.Wait() }) // it was killed
-	until(t, func() bool { return s.lane != nil }, s)
-	require.NoError(t, victim.Process.Kill())
-	until(t, func() bool { return s.lost != nil }, s)
-}
+func TestConformance(t *testing.T) { btltest.Run(t, openHere) }
 
 func TestConformanceBetweenHostsOverTCP(t *testing.T) {
 	useTCP(t)

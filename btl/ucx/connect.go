@@ -81,8 +81,12 @@ func (l *lane) stopTimer() {
 }
 
 func (k *link) greet(h wire.GreetingHead, secret []byte) {
+	if k.awaitsOffer() {
+		k.afterOffer = append(k.afterOffer, func() { k.greet(h, secret) })
+		return
+	}
 	h.From, h.ToInstance = k.m.cfg.Self, k.instance
-	b := k.m.worker.Buffer()
+	b := k.m.ucp.Buffer()
 	k.send(b, copy(b[:], h.Encode(k.m.address, secret)), nil)
 }
 
@@ -96,6 +100,11 @@ func (m *module) refuse(g *wire.Greeting, why wire.Verdict) {
 func (m *module) greeted(packet []byte) {
 	g, err := wire.ParseGreeting(packet)
 	if err != nil {
+		return
+	}
+	if k := m.links[g.Sender.Instance]; k != nil && k.awaitsOffer() {
+		packet = bytes.Clone(packet)
+		k.afterOffer = append(k.afterOffer, func() { m.greeted(packet) })
 		return
 	}
 	if g.Verdict > wire.Welcome {
@@ -137,6 +146,9 @@ func (m *module) accept(g *wire.Greeting, secret []byte) error {
 	if err != nil {
 		return err
 	}
+	if k.awaitsOffer() {
+		return errPeerEnded // a neighbour greets only over a link, so this hello's has ended
+	}
 	l := m.newLane(g.From, k)
 	k.greet(wire.GreetingHead{Verdict: wire.Welcome, To: g.From, FromLane: l.id, ToLane: g.FromLane}, secret)
 	l.establish(g.FromLane)
@@ -159,7 +171,7 @@ func (l *lane) Close() {
 	if l.err == nil {
 		// The engine reuses its buffers at once. Where UCX emulates RDMA, what a dead
 		// peer left in the queues must reach them before that.
-		l.m.worker.Settle()
+		l.m.ucp.Settle()
 		l.m.watcher.ring()
 		l.leave(btl.ErrClosed)
 	}

@@ -40,9 +40,14 @@ func newSide(tb testing.TB, rank int32, t traits) *side {
 
 func connectedPair(tb testing.TB) (a, b *side) {
 	a, b = newSide(tb, 0, localTraits()), newSide(tb, 1, localTraits())
-	require.NoError(tb, a.Dial(b.cfg.Self, b.Address()))
-	until(tb, func() bool { return a.lane != nil && b.lane != nil }, a, b)
+	connect(tb, a, b)
 	return a, b
+}
+
+func connect(tb testing.TB, from, to *side) {
+	from.lane, from.lost, to.lane, to.lost = nil, nil, nil, nil
+	require.NoError(tb, from.Dial(to.cfg.Self, to.Address()))
+	until(tb, func() bool { return from.lane != nil && to.lane != nil }, from, to)
 }
 
 // until polls the sides until cond holds.
@@ -66,3 +71,17 @@ func (s *side) Frame(frame []byte) bool           { s.onFrame(frame); return fal
 func (s *side) Done(_ btl.Op, err error)          { s.results = append(s.results, err) }
 func (s *side) Writable()                         {}
 func (s *side) Lost(err error)                    { s.lost = err }
+
+func (s *side) say(tb testing.TB, words string) {
+	frame, err := s.lane.Reserve(len(words))
+	require.NoError(tb, err)
+	copy(frame, words)
+	s.lane.Commit(0)
+}
+
+// fill sends until the lane is busy.
+func (s *side) fill() {
+	for _, err := s.lane.Reserve(maxPayload); err == nil; _, err = s.lane.Reserve(maxPayload) {
+		s.lane.Commit(0)
+	}
+}

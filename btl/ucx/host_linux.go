@@ -19,15 +19,22 @@ func HasDevice() bool {
 	return len(devices) > 0
 }
 
-// hostID is equal where abstract sockets reach. Without /proc no two ranks count as neighbours.
-func hostID() uint64 {
-	var network unix.Stat_t
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil || unix.Stat("/proc/self/ns/net", &network) != nil {
-		return rand.Uint64()
+// kernelID is equal in processes that share a kernel and these namespaces. Without /proc no two do.
+func kernelID(namespaces ...string) uint64 {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	for _, name := range namespaces {
+		var namespace unix.Stat_t
+		if err != nil || unix.Stat("/proc/self/ns/"+name, &namespace) != nil {
+			return rand.Uint64()
+		}
+		id = le.AppendUint64(id, namespace.Ino)
 	}
+	return hash(id)
+}
+
+func hash(b []byte) uint64 {
 	sum := fnv.New64a()
-	sum.Write(le.AppendUint64(boot, network.Ino))
+	sum.Write(b)
 	return sum.Sum64()
 }
 

@@ -56,6 +56,10 @@ func (l *lane) Limits() btl.Limits {
 		MaxPayload: maxPayload, EagerLimit: eagerLimit, MaxRDMA: maxRDMA,
 		CPUCopy: l.link.local || !l.m.device, Latency: 2 * time.Microsecond, Bandwidth: 10e9,
 	}
+	if l.link.overTCP {
+		// UCX would emulate it with messages, and abort the target of a peer that dies with a request under way.
+		limits.MaxRDMA = 0
+	}
 	if !l.quick() {
 		limits.Latency, limits.Bandwidth = 50*time.Microsecond, 1e9
 	}
@@ -63,7 +67,7 @@ func (l *lane) Limits() btl.Limits {
 }
 
 // quick reports whether UCX has something better than sockets for the lane.
-func (l *lane) quick() bool { return l.link.local || l.m.device }
+func (l *lane) quick() bool { return !l.link.overTCP }
 
 func (l *lane) closed() bool { return l.err != nil || l.link.err != nil }
 
@@ -87,7 +91,7 @@ func (l *lane) Reserve(n int) ([]byte, error) {
 
 func (l *lane) startRecord(r wire.Record) {
 	if l.out == nil {
-		l.out, l.filled = l.m.worker.Buffer(), wire.PacketHead
+		l.out, l.filled = l.m.ucp.Buffer(), wire.PacketHead
 	}
 	le.PutUint16(l.out[l.filled:], uint16(r))
 	l.filled += wire.RecordHead

@@ -17,46 +17,50 @@ import (
 // second, the two would disagree from then on.
 type link struct {
 	m        *module
-	ep       ucp.Endpoint
+	worker   *ucp.Worker
+	ep       ucp.Endpoint // 0 until a neighbour's offer has come, and again once disconnected
 	instance uint64
 	local    bool // the peer is on this host
-	lifeline int
+	overTCP  bool
 	err      error // why it failed
+	neighbour
 }
 
-var errPeerEnded = errors.New("the peer has ended")
+var (
+	errPeerEnded = errors.New("the peer has ended")
+	errNoNetwork = errors.New("shared memory does not reach the peer, and UCX_TLS allows one of the two ranks nothing else")
+)
 
 func (m *module) linkTo(a wire.Address) (*link, error) {
 	if k := m.links[a.Instance]; k != nil {
 		return k, k.err
 	}
-	k := &link{m: m, instance: a.Instance, local: a.Host == m.host, lifeline: noLifeline}
-	var err error
-	if k.local {
-		if k.lifeline, err = m.watcher.follow(a.Instance); err != nil {
-			return nil, err
-		}
+	if a.Host == m.host {
+		return m.dialNeighbour(a.Instance)
 	}
-	if k.ep, err = m.worker.Connect(a.Worker); err != nil {
-		m.watcher.unfollow(k.lifeline)
+	k := &link{m: m, instance: a.Instance}
+	if err := k.connect(m.ucp.NetworkWorker(), a.Worker); err != nil {
 		return nil, err
 	}
 	m.links[a.Instance] = k
-	if k.local && !m.pins { // a device's pages cannot move
-		m.huge.Enable()
-	}
-	m.watcher.ring()
 	return k, nil
 }
 
-// peerEnded is called by the watcher's goroutine.
-func (m *module) peerEnded(instance uint64) {
-	m.later(func() {
-		if k := m.links[instance]; k != nil {
-			k.fail(errPeerEnded)
-		}
-	})
+func (k *link) connect(from *ucp.Worker, to []byte) error {
+	if from == nil || len(to) == 0 {
+		return errNoNetwork
+	}
+	ep, err := from.Connect(to)
+	if err != nil {
+		return err
+	}
+	k.worker, k.ep = from, ep
+	k.overTCP = from.Scope == ucp.Network && k.m.ucp.OverTCP(ep)
+	k.m.watcher.ring()
+	return nil
 }
+
+func (k *link) ownsWorker() bool { return k.worker != nil && k.worker.Scope == ucp.Host }
 
 func (m *module) broken(ep ucp.Endpoint, err error) {
 	for _, k := range m.links {
@@ -80,33 +84,67 @@ func (m *module) disconnectFailed() {
 		return
 	}
 	// What a peer sent before it died comes first.
-	m.worker.Settle()
+	m.ucp.Settle()
 	failed := m.failing
 	m.failing = nil
 	for _, k := range failed {
-		m.watcher.unfollow(k.lifeline)
-		m.worker.Disconnect(k.ep, m.track(pending{purpose: disconnecting, link: k, parts: 1}))
-		k.ep = 0
+		k.disconnect()
 	}
 	m.progress() // before a new endpoint can be taken for one that these events name
+	for _, k := range failed {
+		// UCX waits for room in a dead peer's queue for ever, unless the worker goes too.
+		if k.worker == nil || k.ownsWorker() {
+			k.purge()
+		}
+	}
 }
 
-// purge ends all that is left of a link which UCX has released.
-func (k *link) purge() {
+// disconnect cancels the link's operations. Their keys must go before the endpoint
+// does, which is safe because UCX gets no turn in between.
+func (k *link) disconnect() {
 	m := k.m
-	delete(m.links, k.instance)
+	if k.ep == 0 {
+		return
+	}
 	for id, p := range m.pending {
 		if p.link == k {
-			delete(m.pending, id)
-			if p.purpose == transferring {
-				p.lane.transferred(p.op, k.err)
-			}
+			m.destroyKeys(&p)
+			m.pending[id] = p
+		}
+	}
+	m.ucp.Disconnect(k.ep, m.track(pending{purpose: disconnecting, link: k, parts: 1}))
+	k.ep = 0
+}
+
+// purge ends all that is left of a link which is disconnected.
+func (k *link) purge() {
+	m, owned := k.m, k.ownsWorker()
+	if owned {
+		k.worker.Close()
+	}
+	k.hangUp()
+	delete(m.links, k.instance)
+	for id, p := range m.pending {
+		if p.link != k {
+			continue
+		}
+		delete(m.pending, id)
+		switch {
+		case p.purpose == transferring:
+			p.lane.transferred(p.op, k.err)
+		case p.purpose == sending && owned:
+			m.ucp.Release(p.buffer)
+		case p.purpose == sending:
+			m.abandoned[id] = p.buffer
 		}
 	}
 	for _, l := range m.lanes {
 		if l.link == k {
 			l.retire(k.err)
 		}
+	}
+	for _, f := range k.afterPurge {
+		f()
 	}
 }
 
@@ -128,6 +166,7 @@ type pending struct {
 	lane    *lane       // nil for a greeting
 	buffer  *ucp.Buffer // when sending
 	op      btl.Op      // when transferring
+	keys    []ucp.Key   // of all its parts, a put's flush being the last
 	into    []byte      // of a pull that has yet to be answered
 }
 
@@ -143,7 +182,7 @@ func (m *module) track(p pending) uint64 {
 func (k *link) send(b *ucp.Buffer, n int, l *lane) bool {
 	m := k.m
 	if k.err == nil {
-		inFlight, err := m.worker.Send(k.ep, b, n, m.lastID+1)
+		inFlight, err := m.ucp.Send(k.ep, b, n, m.lastID+1)
 		if inFlight {
 			m.track(pending{purpose: sending, parts: 1, link: k, lane: l, buffer: b})
 			return true
@@ -152,13 +191,17 @@ func (k *link) send(b *ucp.Buffer, n int, l *lane) bool {
 			k.fail(fmt.Errorf("sending: %w", err))
 		}
 	}
-	m.worker.Release(b)
+	m.ucp.Release(b)
 	return false
 }
 
 func (m *module) done(id uint64, err error) {
 	p, ok := m.pending[id]
 	if !ok {
+		if b := m.abandoned[id]; b != nil {
+			delete(m.abandoned, id)
+			m.ucp.Release(b)
+		}
 		return // its link is purged
 	}
 	p.err = cmp.Or(p.err, err)
@@ -169,7 +212,7 @@ func (m *module) done(id uint64, err error) {
 	delete(m.pending, id)
 	switch p.purpose {
 	case sending:
-		m.worker.Release(p.buffer)
+		m.ucp.Release(p.buffer)
 		if p.err != nil {
 			p.link.fail(fmt.Errorf("sending: %w", p.err))
 		}
@@ -177,8 +220,11 @@ func (m *module) done(id uint64, err error) {
 			p.lane.sent()
 		}
 	case transferring:
+		m.destroyKeys(&p)
 		p.lane.transferred(p.op, p.err)
 	case disconnecting:
-		p.link.purge()
+		if !p.link.ownsWorker() { // disconnectFailed closes a worker, when no event of it is in use
+			p.link.purge()
+		}
 	}
 }

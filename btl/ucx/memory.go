@@ -17,15 +17,11 @@ import (
 	"github.com/rankwire/rankwire/internal/mem/hugepage"
 )
 
-const (
-	defaultChunkSize = 1 << 30
-	// maxUCXKey is the room that a key of one piece leaves.
-	maxUCXKey = btl.MaxKey - wire.KeyHead - wire.PieceHead
-)
+const defaultChunkSize = 1 << 30
 
-// mapper is the part of ucp.Worker that registers memory.
+// mapper is the part of ucp.Library that registers memory.
 type mapper interface {
-	Map(data, key []byte, room int) (ucp.Region, []byte, error)
+	Map(data []byte) (ucp.Region, [ucp.Scopes][]byte, error)
 	Unmap(ucp.Region)
 }
 
@@ -36,7 +32,6 @@ type memory struct {
 	chunkSize int
 	pins      bool // registering faults every page in
 	open      map[ucp.Region]struct{}
-	scratch   []byte
 	huge      hugepage.Mover
 
 	keeping sync.RWMutex // read-held by each Keep, for unmapAll to wait on
@@ -49,7 +44,7 @@ type memory struct {
 type chunk struct {
 	start, end uint64
 	region     ucp.Region
-	key        []byte
+	keys       [ucp.Scopes][]byte
 }
 
 func newMemory(mapper mapper, pins bool) *memory {
@@ -65,12 +60,17 @@ func (m *memory) Register(buf, key []byte) (btl.Region, []byte, error) {
 		return 0, whole, nil
 	}
 	m.huge.Note(buf)
-	region, ucxKey, err := m.mapper.Map(buf, m.scratch[:0], maxUCXKey)
+	region, keys, err := m.mapper.Map(buf)
 	if err != nil {
 		return 0, key, registrationError(len(buf), err)
 	}
-	m.open[region], m.scratch = struct{}{}, ucxKey
-	return btl.Region(region), wire.AppendPiece(head, wire.Piece{Length: uint64(len(buf)), Key: ucxKey}), nil
+	whole := wire.AppendPiece(head, wire.Piece{Length: uint64(len(buf)), Keys: keys})
+	if n := len(whole) - len(key); n > btl.MaxKey {
+		m.mapper.Unmap(region)
+		return 0, key, fmt.Errorf("ucx: a key takes %d bytes, and the most is %d: name fewer devices in UCX_NET_DEVICES", n, btl.MaxKey)
+	}
+	m.open[region] = struct{}{}
+	return btl.Region(region), whole, nil
 }
 
 func registrationError(size int, err error) error {
@@ -109,7 +109,7 @@ func (m *memory) appendKept(key, buf []byte) ([]byte, bool) {
 		if c.region == 0 {
 			return nil, false
 		}
-		key, buf = wire.AppendPiece(key, wire.Piece{Length: uint64(len(part)), Key: c.key}), buf[len(part):]
+		key, buf = wire.AppendPiece(key, wire.Piece{Length: uint64(len(part)), Keys: c.keys}), buf[len(part):]
 	}
 	return key, true
 }
@@ -158,12 +158,12 @@ func (m *memory) mapChunk(data []byte) (chunk, error) {
 	if m.pins {
 		populate(data) // the slow part, which UCX may do under a lock
 	}
-	region, key, err := m.mapper.Map(data, nil, maxUCXKey)
+	region, keys, err := m.mapper.Map(data)
 	if err != nil {
 		return chunk{}, err
 	}
 	start := bulk.Address(data)
-	return chunk{start: start, end: start + uint64(len(data)), region: region, key: key}, nil
+	return chunk{start: start, end: start + uint64(len(data)), region: region, keys: keys}, nil
 }
 
 func (m *memory) unmap(chunks []chunk) {

@@ -37,9 +37,9 @@ func audit(t *testing.T, s *side) *ledger {
 	return l
 }
 
-func (l *ledger) Map(data, key []byte, room int) (region ucp.Region, _ []byte, err error) {
+func (l *ledger) Map(data []byte) (region ucp.Region, keys [ucp.Scopes][]byte, err error) {
 	if err = l.before(data); err == nil {
-		region, key, err = l.mapper.Map(data, key, room)
+		region, keys, err = l.mapper.Map(data)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -47,7 +47,7 @@ func (l *ledger) Map(data, key []byte, room int) (region ucp.Region, _ []byte, e
 		l.live[region] = true
 		l.maps++
 	}
-	return region, key, err
+	return region, keys, err
 }
 
 func (l *ledger) Unmap(region ucp.Region) {

@@ -18,21 +18,22 @@ const maxAddress = ucp.BufferSize - 128
 
 // traits are what a module takes from its surroundings.
 type traits struct {
-	host      uint64
+	host      uint64        // equal where lifelines reach
+	domain    uint64        // equal where UCX's shared memory reaches
 	device    bool          // the host has an RDMA device
 	dialTime  time.Duration // how long a peer may take to answer a hello
 	closeTime time.Duration // and a bye
 }
 
 func localTraits() traits {
-	return traits{host: hostID(), device: HasDevice(), dialTime: 30 * time.Second, closeTime: 5 * time.Second}
+	return traits{host: kernelID("net"), domain: kernelID("ipc", "pid"), device: HasDevice(), dialTime: 30 * time.Second, closeTime: 5 * time.Second}
 }
 
 type module struct {
 	traits
 	*memory
 	cfg     btl.Config
-	worker  *ucp.Worker
+	ucp     *ucp.Library
 	watcher *watcher
 	address wire.Address
 	sink    btl.Sink
@@ -40,16 +41,19 @@ type module struct {
 	pulls   bool // see pull.go
 	polls   uint64
 
-	links    map[uint64]*link // by the peer's instance
-	failing  []*link          // failed, and not yet disconnected
-	lanes    map[uint32]*lane
-	byName   map[btl.Name]*lane
-	latest   *lane   // the last to receive, which spares a look-up
-	holding  []*lane // may have frames that wait for a Poll
-	pending  map[uint64]pending
-	lastID   uint64
-	pieces   []wire.Piece        // scratch
-	deferred *fifo.Queue[func()] // from other goroutines, for Poll to run
+	links     map[uint64]*link // by the peer's instance
+	listener  int
+	lifelines map[int]*link // by descriptor. One that has yet to bring an offer has no link
+	failing   []*link       // failed, and not yet disconnected
+	lanes     map[uint32]*lane
+	byName    map[btl.Name]*lane
+	latest    *lane   // the last to receive, which spares a look-up
+	holding   []*lane // may have frames that wait for a Poll
+	pending   map[uint64]pending
+	abandoned map[uint64]*ucp.Buffer // of sends that UCX had not ended when their link was purged
+	lastID    uint64
+	pieces    []wire.Piece        // scratch
+	deferred  *fifo.Queue[func()] // from other goroutines, for Poll to run
 }
 
 // Open loads UCX and starts the module.
@@ -62,23 +66,24 @@ func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 }
 
 func open(cfg btl.Config, opt Options, t traits) (*module, error) {
-	worker, err := ucp.Open(opt.Library)
+	library, err := ucp.Open(opt.Library)
 	if err != nil {
 		return nil, err
 	}
 	m := &module{
-		traits: t, cfg: cfg, worker: worker, memory: newMemory(worker, t.device), pulls: worker.EmulatesLocalRDMA(),
-		address: wire.Address{Host: t.host, Instance: rand.Uint64(), Worker: worker.Address()},
+		traits: t, cfg: cfg, ucp: library, memory: newMemory(library, t.device), pulls: library.EmulatesLocalRDMA(),
+		address: wire.Address{Host: t.host, Instance: rand.Uint64(), Worker: library.NetworkWorker().Address()},
 		links:   map[uint64]*link{}, lanes: map[uint32]*lane{}, byName: map[btl.Name]*lane{},
 		pending: map[uint64]pending{}, deferred: fifo.New[func()](),
+		lifelines: map[int]*link{}, abandoned: map[uint64]*ucp.Buffer{},
 	}
 	if n := len(m.Address()); n > maxAddress {
 		err = fmt.Errorf("the address takes %d bytes, and the most is %d: name fewer devices in UCX_NET_DEVICES", n, maxAddress)
 	} else {
-		m.watcher, err = newWatcher(worker.EventFD(), m.address.Instance, cfg.Wake, m.peerEnded)
+		err = m.listen()
 	}
 	if err != nil {
-		worker.Close()
+		library.Close()
 		return nil, err
 	}
 	return m, nil
@@ -127,10 +132,10 @@ func (m *module) progress() bool {
 	if m.latest != nil && m.latest.quick() {
 		turns = quickTurns
 	}
-	if !m.worker.Poll(turns) {
+	if !m.ucp.Poll(turns) {
 		return false
 	}
-	for e := (ucp.Event{}); m.worker.Next(&e); {
+	for e := (ucp.Event{}); m.ucp.Next(&e); {
 		switch e.Kind {
 		case ucp.Message:
 			m.arrive(e.Data)
@@ -155,7 +160,7 @@ func (m *module) sendHeld() {
 
 // Arm treats both alerts alike: UCX cannot tell one message from another.
 func (m *module) Arm(btl.Alert) bool {
-	return len(m.holding) == 0 && len(m.failing) == 0 && !m.hasDeferred() && m.worker.Arm() && m.watcher.arm()
+	return len(m.holding) == 0 && len(m.failing) == 0 && !m.hasDeferred() && m.ucp.Arm() && m.watcher.arm()
 }
 
 func (m *module) Disarm() { m.watcher.disarm() }
@@ -178,8 +183,8 @@ func (m *module) Close() error {
 	}
 	m.pollUntil(m.closeTime, func() bool { return len(m.lanes) == 0 })
 	for _, k := range m.links {
-		if k.err == nil {
-			m.worker.Flush(k.ep, m.track(pending{purpose: flushing, link: k, parts: 1}))
+		if k.err == nil && k.ep != 0 {
+			m.ucp.Flush(k.ep, m.track(pending{purpose: flushing, link: k, parts: 1}))
 		}
 	}
 	m.pollUntil(flushTime, m.idle)
@@ -189,15 +194,15 @@ func (m *module) Close() error {
 	m.pollUntil(m.closeTime, m.idle)
 	quiet := m.quieten()
 
-	m.watcher.close()
+	for _, k := range m.links {
+		k.purge()
+	}
+	m.stopListening()
 	m.unmapAll()
 	// A worker that is still answering a stalled dialler is left as it is, and never
 	// polled again: UCX 1.13 aborts the process rather than destroy it.
 	if quiet {
-		m.worker.Close()
-	}
-	for _, k := range m.links {
-		k.purge()
+		m.ucp.Close()
 	}
 	return nil
 }
@@ -207,8 +212,9 @@ func (m *module) idle() bool { return len(m.pending) == 0 && len(m.failing) == 0
 // quieten waits until UCX has nothing left to send. Each poll may bring it another
 // dial to answer, so it tries to end on a flush that needs none.
 func (m *module) quieten() bool {
-	for try := 0; try < 8 && m.idle(); try++ {
-		if m.worker.Flush(ucp.All, m.track(pending{purpose: flushing, parts: 1})) {
+	shared := m.ucp.NetworkWorker()
+	for try := 0; shared != nil && try < 8 && m.idle(); try++ {
+		if shared.Flush(m.track(pending{purpose: flushing, parts: 1})) {
 			return true
 		}
 		m.pollUntil(m.closeTime, m.idle)

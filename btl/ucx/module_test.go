@@ -59,7 +59,7 @@ func TestAnotherVersionIsRefusedByName(t *testing.T) {
 	address[0]++
 	err := s.Dial(config(1).Self, address)
 	require.ErrorIs(t, err, btl.ErrUnreachable)
-	assert.ErrorContains(t, err, "speaks ucx version 2 and this rank 1")
+	assert.ErrorContains(t, err, "speaks ucx version 3 and this rank 2")
 }
 
 func TestDamagedAddressNeverReachesUCX(t *testing.T) {
@@ -120,6 +120,7 @@ func TestClosingOnAStalledPeerEndsEveryOperation(t *testing.T) {
 }
 
 func TestPullFromAClosedLaneIsRefused(t *testing.T) {
+	t.Setenv("UCX_TLS", "sm")
 	local, remote := mapped(t, minPull).Data, mapped(t, minPull).Data
 	a, b := connectedPair(t)
 	a.pulls = true
@@ -142,7 +143,7 @@ func TestPutsThatHaveArrivedLandBeforeCloseReturns(t *testing.T) {
 	require.NoError(t, err)
 	clear(local)
 	require.NoError(t, a.lane.Put(local, key, 0, 1))
-	a.worker.Settle()
+	a.ucp.Settle()
 	b.lane.Close()
 	assert.Equal(t, local, remote)
 }

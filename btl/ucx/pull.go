@@ -24,8 +24,8 @@ func (l *lane) onPull(name, address, size uint64) {
 	if m, k := l.m, l.link; l.deaf {
 		l.signal(wire.Refusal, name) // the engine has taken its buffers back
 	} else if k.err == nil {
-		scratch := m.worker.Buffer()
-		m.worker.SendRTS(k.ep, scratch, name, address, size, m.track(pending{purpose: sending, parts: 1, link: k, buffer: scratch}))
+		scratch := m.ucp.Buffer()
+		m.ucp.SendRTS(k.ep, scratch, name, address, size, m.track(pending{purpose: sending, parts: 1, link: k, buffer: scratch}))
 	}
 }
 
@@ -41,7 +41,7 @@ func (m *module) onRTS(rts *ucp.Event) {
 	if p.into == nil || p.link.err != nil {
 		return
 	}
-	if !m.worker.Fetch(rts, p.into) {
+	if !m.ucp.Fetch(rts, p.into) {
 		p.lane.reject()
 	}
 	p.into = nil

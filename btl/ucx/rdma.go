@@ -35,26 +35,45 @@ func (l *lane) transfer(way ucp.Direction, local, key []byte, offset int, op btl
 	}
 	m.pieces = pieces
 	l.transfers++
-	if way == ucp.Get && m.pulls && l.link.local && len(local) >= minPull {
+	if way == ucp.Get && m.pulls && l.link.ownsWorker() && len(local) >= minPull {
 		l.pull(local, start+uint64(offset), op)
 		return nil
 	}
 
-	id, parts := m.lastID+1, 0
-	at, end := start+uint64(offset), start
+	t := pending{purpose: transferring, link: l.link, lane: l, op: op}
+	id, scope, at, end := m.lastID+1, l.link.worker.Scope, start+uint64(offset), start
 	for _, p := range pieces {
-		for end += p.Length; at < end && len(local) > 0; parts++ {
+		if end += p.Length; at >= end || len(local) == 0 {
+			continue
+		}
+		if len(p.Keys[scope]) == 0 {
+			t.err = fmt.Errorf("%w: %w", btl.ErrBounds, wire.ErrMalformed)
+			break
+		}
+		var remote ucp.Key
+		if remote, t.err = m.ucp.UnpackKey(l.link.ep, p.Keys[scope]); t.err != nil {
+			break
+		}
+		t.keys = append(t.keys, remote)
+		for ; at < end && len(local) > 0; t.parts++ {
 			c, part := m.front(local[:min(uint64(len(local)), end-at)])
-			m.worker.Transfer(l.link.ep, way, part, c.region, at, p.Key, id)
+			m.ucp.Transfer(l.link.ep, scope, way, part, c.region, at, remote, id)
 			at, local = at+uint64(len(part)), local[len(part):]
 		}
 	}
-	if way == ucp.Put || parts == 0 {
-		m.worker.Flush(l.link.ep, id)
-		parts++
+	if way == ucp.Put || t.parts == 0 {
+		m.ucp.Flush(l.link.ep, id)
+		t.parts++
 	}
-	m.track(pending{purpose: transferring, parts: parts, link: l.link, lane: l, op: op})
+	m.track(t)
 	return nil
+}
+
+func (m *module) destroyKeys(p *pending) {
+	for _, key := range p.keys {
+		m.ucp.DestroyKey(key)
+	}
+	p.keys = nil
 }
 
 func (l *lane) transferred(op btl.Op, err error) {

@@ -7,6 +7,7 @@
 // A lane is a btl.Endpoint: an authenticated, ordered stream of frames over a link.
 // Frames travel in packets, which are active messages.
 //
+//	link.take        neighbour.go  connects, on a host, a worker that serves one peer
 //	lane.Commit      lane.go       fills a packet and sends it
 //	module.Poll      module.go     takes UCX's events, in one call into C
 //	lane.receive     receive.go    restores the order, and delivers frames

@@ -10,8 +10,11 @@ import "C"
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"runtime"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // required holds what a Go program cannot do without.
@@ -36,10 +39,13 @@ func preferred() map[string]string {
 		// Endpoints that report failures get shared memory and single copies only with these.
 		"UCX_MM_ERROR_HANDLING":     "y",
 		"UCX_CMA_MEMORY_INVALIDATE": "y",
-		"UCX_KEEPALIVE_INTERVAL":    "1s",
-		"UCX_USE_MT_MUTEX":          "y", // a registration holds the lock too long to spin on
-		"UCX_LOG_FILE":              "stderr",
-		"UCX_WARN_UNUSED_ENV_VARS":  "n", // each release knows only some of these names
+		// A queue in shared memory has one writer, and each neighbour has one. See MAX_LENT too.
+		"UCX_MM_FIFO_SIZE":         "64",
+		"UCX_MM_RX_BUFS_GROW":      "128",
+		"UCX_KEEPALIVE_INTERVAL":   "1s",
+		"UCX_USE_MT_MUTEX":         "y", // a registration holds the lock too long to spin on
+		"UCX_LOG_FILE":             "stderr",
+		"UCX_WARN_UNUSED_ENV_VARS": "n", // each release knows only some of these names
 	}
 }
 
@@ -67,21 +73,26 @@ func setenv(name, value string, replace bool) {
 	}
 }
 
-// Open loads the library, by default the one that the dynamic linker finds, and starts a worker.
-func Open(library string) (*Worker, error) {
+// Open loads the library, by default the one that the dynamic linker finds, and starts it.
+func Open(library string) (*Library, error) {
 	configure()
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
 	path := C.CString(cmp.Or(library, "libucp.so.0"))
 	defer C.free(unsafe.Pointer(path))
 	var why [1024]C.char
-	w := &Worker{c: C.rw_load(path, &why[0], C.size_t(len(why)))}
-	if w.c == nil {
+	l := &Library{c: C.rw_load(path, C.int(epoll), &why[0], C.size_t(len(why))), epoll: epoll}
+	if l.c == nil {
+		unix.Close(epoll)
 		return nil, fmt.Errorf("cannot load UCX (%s): install UCX 1.13 or later (Debian: libucx0), "+
 			"or set RANKWIRE_UCX_LIBRARY to the path of its libucp.so.0", C.GoString(&why[0]))
 	}
-	if err := w.check(C.rw_start(w.c)); err != nil {
-		err = fmt.Errorf("UCX %s does not start: %w (check UCX_TLS, UCX_NET_DEVICES and ulimit -l)", C.GoString(C.rw_version(w.c)), err)
-		w.Close()
+	if err := l.start(); err != nil {
+		err = fmt.Errorf("UCX %s does not start: %w", C.GoString(C.rw_version(l.c)), err)
+		l.Close()
 		return nil, err
 	}
-	return w, nil
+	return l, nil
 }

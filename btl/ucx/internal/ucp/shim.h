@@ -7,15 +7,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+typedef struct rw_library rw_library;
 typedef struct rw_worker rw_worker;
 
-enum rw_kind { RW_MESSAGE = 1, RW_DONE, RW_BROKEN, RW_RTS };
+enum rw_scope { RW_NETWORK, RW_HOST, RW_SCOPES };
+
+enum rw_kind { RW_DROPPED, RW_MESSAGE, RW_DONE, RW_BROKEN, RW_RTS };
 
 // An event is followed in the queue by `copied` bytes, padded to a multiple of 8.
 typedef struct {
-    uint64_t id;     // RW_DONE, RW_RTS: the operation. RW_BROKEN: the endpoint
-    void *lent;      // a message that is still in UCX's buffer, or an RTS, or NULL
-    uint32_t length; // of the message
+    uint64_t id;       // RW_DONE, RW_RTS: the operation. RW_BROKEN: the endpoint
+    void *lent;        // a message that is still in UCX's buffer, or an RTS, or NULL
+    rw_worker *worker; // that lent it
+    uint32_t length;   // of the message
     uint32_t copied;
     int32_t kind;
     int32_t status;
@@ -31,39 +35,70 @@ typedef struct {
 typedef struct {
     uintptr_t handle;
     int status;
-    uint32_t key_size;
 } rw_result;
+
+typedef struct {
+    rw_worker *worker;
+    int status;
+    int thread_mode; // which may be lower than the one asked for
+} rw_grant;
+
+typedef struct {
+    void *handle, *key;
+    size_t key_size;
+} rw_mapping;
+
+// A region is registered in each scope that has a context.
+typedef struct {
+    rw_mapping in[RW_SCOPES];
+} rw_region;
+
+typedef struct {
+    rw_region *region;
+    int status;
+} rw_mapped;
 
 void rw_lock_environment(void);
 void rw_unlock_environment(void);
 
 // rw_load returns NULL, and fills why, if the library is missing or is not UCX.
-rw_worker *rw_load(const char *library, char *why, size_t why_size);
-const char *rw_version(rw_worker *w);
-unsigned rw_minor(rw_worker *w);
-const char *rw_status_text(rw_worker *w, int status);
-int rw_start(rw_worker *w);
-void rw_close(rw_worker *w);
-const void *rw_address(rw_worker *w, size_t *size);
-int rw_event_fd(rw_worker *w);
+// Otherwise it takes over the epoll set.
+rw_library *rw_load(const char *path, int epoll, char *why, size_t why_size);
+const char *rw_version(rw_library *l);
+unsigned rw_minor(rw_library *l);
+const char *rw_status_text(rw_library *l, int status);
+rw_grant rw_start(rw_library *l, int scope, const char *transports);
+void rw_close(rw_library *l);
 
-// rw_poll and rw_send take the worker as an integer, which spares cgo's check of a pointer.
-rw_batch rw_poll(uintptr_t worker, int turns);
-void rw_settle(rw_worker *w);
-int rw_arm(rw_worker *w);
+// These two return text, which the caller frees.
+char *rw_settings(rw_library *l);
+char *rw_describe(rw_library *l, uintptr_t ep);
+
+rw_grant rw_create_worker(rw_library *l, int scope);
+void rw_destroy_worker(rw_worker *w);
+const void *rw_address(rw_worker *w, size_t *size);
+
+// rw_poll and rw_send take the library as an integer, which spares cgo's check of a pointer.
+rw_batch rw_poll(uintptr_t library, int turns);
+void rw_settle(rw_library *l);
+int rw_arm(rw_library *l);
 
 rw_result rw_connect(rw_worker *w, const char *address);
 // rw_send returns 0, a negative status, or 1 if an RW_DONE will follow.
-int rw_send(uintptr_t worker, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
+int rw_send(uintptr_t library, uintptr_t ep, uintptr_t data, size_t size, uint64_t id);
+
+rw_result rw_unpack_key(rw_library *l, uintptr_t ep, const char *packed);
+void rw_destroy_key(rw_library *l, uintptr_t key);
 
 // Each of these ends in one RW_DONE.
-void rw_transfer(rw_worker *w, uintptr_t ep, int put, uintptr_t local, size_t size, uintptr_t region,
-                 uint64_t remote, const char *key, uint64_t id);
-void rw_send_rts(rw_worker *w, uintptr_t ep, uintptr_t header, uintptr_t data, size_t size, uint64_t id);
-void rw_fetch(rw_worker *w, rw_event *rts, uintptr_t local);
-int rw_flush(rw_worker *w, uintptr_t ep, uint64_t id);
-void rw_disconnect(rw_worker *w, uintptr_t ep, uint64_t id);
+void rw_transfer(rw_library *l, uintptr_t ep, int put, uintptr_t local, size_t size, uintptr_t region,
+                 int scope, uint64_t remote, uintptr_t key, uint64_t id);
+void rw_send_rts(rw_library *l, uintptr_t ep, uintptr_t header, uintptr_t data, size_t size, uint64_t id);
+void rw_fetch(rw_library *l, rw_event *rts, uintptr_t local);
+void rw_flush(rw_library *l, uintptr_t ep, uint64_t id);
+int rw_flush_worker(rw_worker *w, uint64_t id);
+void rw_disconnect(rw_library *l, uintptr_t ep, uint64_t id);
 
 // These two may run beside any other call but rw_close.
-rw_result rw_map(rw_worker *w, uintptr_t data, size_t size, char *key, size_t key_room);
-void rw_unmap(rw_worker *w, uintptr_t region);
+rw_mapped rw_map(rw_library *l, uintptr_t data, size_t size);
+void rw_unmap(rw_library *l, uintptr_t region);

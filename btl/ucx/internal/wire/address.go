@@ -5,13 +5,16 @@ import (
 	"hash/crc32"
 )
 
-const addressHead = 17
+const (
+	addressHead = 17
+	offerHead   = 17
+)
 
 // Address is what a module publishes.
 type Address struct {
 	Host     uint64 // equal where lifelines reach
 	Instance uint64 // new each time a module opens
-	Worker   []byte
+	Worker   []byte // the one for the network, if there is one
 }
 
 // Encode returns the address as peers get it.
@@ -26,6 +29,34 @@ func ParseAddress(b []byte) (Address, error) {
 		return Address{}, err
 	}
 	return Address{Host: le.Uint64(b[1:]), Instance: le.Uint64(b[9:]), Worker: b[addressHead:]}, nil
+}
+
+// Offer is what each of two modules on a host tells the other, to make a link.
+type Offer struct {
+	Sender Address
+	Link   uint64 // new for each link of the sender
+	Domain uint64 // equal where UCX's shared memory reaches
+	Worker []byte // the one for this link alone, or none to use the network
+}
+
+// Encode returns the offer as one message.
+func (o Offer) Encode() []byte {
+	b := le.AppendUint64(le.AppendUint64([]byte{version}, o.Link), o.Domain)
+	return seal(append(appendSized(b, o.Worker), o.Sender.Encode()...))
+}
+
+// ParseOffer borrows b.
+func ParseOffer(b []byte) (Offer, error) {
+	b, err := unseal(b, offerHead)
+	if err != nil {
+		return Offer{}, err
+	}
+	worker, rest, ok := cutSized(b[offerHead:])
+	if !ok {
+		return Offer{}, ErrMalformed
+	}
+	sender, err := ParseAddress(rest)
+	return Offer{Sender: sender, Link: le.Uint64(b[1:]), Domain: le.Uint64(b[9:]), Worker: worker}, err
 }
 
 // seal appends a checksum, because UCX reads its addresses without a length.

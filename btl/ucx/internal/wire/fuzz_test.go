@@ -26,6 +26,17 @@ func FuzzAddress(f *testing.F) {
 	})
 }
 
+func FuzzOffer(f *testing.F) {
+	f.Add(unsealed(Offer{Sender: Address{Instance: 1, Worker: []byte("shared")}, Link: 2, Domain: 3, Worker: []byte("own")}.Encode()))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		for _, b := range [][]byte{b, seal(slices.Clone(b))} {
+			if o, err := ParseOffer(b); err == nil {
+				assert.Equal(t, b, o.Encode())
+			}
+		}
+	})
+}
+
 func FuzzGreeting(f *testing.F) {
 	secret := []byte("secret")
 	seed := GreetingHead{Verdict: Welcome, FromLane: 7}.Encode(Address{Worker: []byte("worker")}, secret)
@@ -69,7 +80,7 @@ func FuzzPacket(f *testing.F) {
 
 func FuzzKey(f *testing.F) {
 	for _, start := range []uint64{0, math.MaxUint64 - 9} {
-		f.Add(AppendPiece(AppendPiece(StartKey(nil, start), Piece{9, []byte("one")}), Piece{1 << 30, []byte("two")}))
+		f.Add(AppendPiece(AppendPiece(StartKey(nil, start), Piece{9, [2][]byte{[]byte("one")}}), Piece{1 << 30, [2][]byte{[]byte("two"), []byte("three")}}))
 	}
 	f.Fuzz(func(t *testing.T, key []byte) {
 		pieces, start, length, err := ParseKey(key, nil)

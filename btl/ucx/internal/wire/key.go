@@ -1,15 +1,11 @@
 package wire
 
-// The sizes of what a key, and each of its pieces, add to UCX's keys.
-const (
-	KeyHead   = 8
-	PieceHead = 10
-)
+const keyHead = 8
 
 // Piece is a stretch of a peer's region that one registration opens.
 type Piece struct {
 	Length uint64
-	Key    []byte
+	Keys   [2][]byte // for the network and for the host. One that the peer does not use is empty
 }
 
 // StartKey appends the head of a key, for a region at that address.
@@ -17,24 +13,33 @@ func StartKey(key []byte, start uint64) []byte { return le.AppendUint64(key, sta
 
 // AppendPiece extends a key.
 func AppendPiece(key []byte, p Piece) []byte {
-	return append(le.AppendUint16(le.AppendUint64(key, p.Length), uint16(len(p.Key))), p.Key...)
+	return appendSized(appendSized(le.AppendUint64(key, p.Length), p.Keys[0]), p.Keys[1])
 }
 
 // ParseKey appends a key's pieces to pieces. It also returns where they start, and their total length.
 func ParseKey(key []byte, pieces []Piece) (_ []Piece, start, length uint64, err error) {
-	if len(key) < KeyHead {
+	if len(key) < keyHead {
 		return nil, 0, 0, ErrMalformed
 	}
 	start = le.Uint64(key)
-	for rest := key[KeyHead:]; len(rest) > 0; {
-		if len(rest) < PieceHead {
+	for rest := key[keyHead:]; len(rest) > 0; {
+		var p Piece
+		var ok bool
+		if p, rest, ok = cutPiece(rest); !ok || start+length+p.Length < start+length {
 			return nil, 0, 0, ErrMalformed
 		}
-		n, end := le.Uint64(rest), PieceHead+int(le.Uint16(rest[8:]))
-		if end == PieceHead || end > len(rest) || start+length+n < start+length {
-			return nil, 0, 0, ErrMalformed
-		}
-		pieces, length, rest = append(pieces, Piece{n, rest[PieceHead:end]}), length+n, rest[end:]
+		pieces, length = append(pieces, p), length+p.Length
 	}
 	return pieces, start, length, nil
+}
+
+func cutPiece(b []byte) (p Piece, rest []byte, ok bool) {
+	if len(b) < 8 {
+		return p, nil, false
+	}
+	p.Length = le.Uint64(b)
+	if p.Keys[0], rest, ok = cutSized(b[8:]); ok {
+		p.Keys[1], rest, ok = cutSized(rest)
+	}
+	return p, rest, ok
 }

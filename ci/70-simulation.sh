@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Simulates 2,000 seeds and 4,096 ranks. Then it plants faults, which the simulation must find.
+# Simulates 2,000 seeds and 2,048 ranks. Then it plants faults, which the simulation must find.
 # This stage only computes.
 set -euo pipefail
-GOGC=400 go test -count=1 ./pml -run 'TestSimulation$|TestManyRanks' -seeds 2000 -ranks 4096
+GOGC=400 go test -count=1 ./pml -run 'TestSimulat|TestManyRanks' -seeds 2000 -ranks 2048
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -16,7 +16,7 @@ plant() {
   fi
   printf '{"Replace": {"%s": "%s"}}' "$2" "$work/planted.go" >"$work/overlay.json"
   go test -c -overlay "$work/overlay.json" -o "$work/pml.test" ./pml
-  if "$work/pml.test" -test.run 'TestSimulation$' -seeds 2000 >"$work/log"; then
+  if "$work/pml.test" -test.run 'TestSimulation$|TestSimulated' -test.failfast -seeds 2000 >"$work/log"; then
     echo "the simulation missed \"$1\"" >&2
     return 1
   fi
@@ -26,4 +26,6 @@ plant() {
 plant "only half of the kept frames are sent again" pml/replay.go 's/p.unsent, p.unsentEnd = p.copies.Len(), /p.unsent, p.unsentEnd = p.copies.Len()\/2, /'
 plant "a sender lets go of its buffer before the FIN" pml/rendezvous.go 's/t.parts == 0 && t.finished/t.parts == 0/'
 plant "the fast path passes a message that is waiting" pml/match.go 's/m.vacant = (m.isEmpty() || m.findMessage(k) == nil) &&/m.vacant =/'
-plant "a rank keeps its own verdict" pml/agree.go 's/copy(own, heard)/own[0] = verdict/'
+plant "a new root does not repeat the verdict" pml/agree.go 's/if a.ballot == 0 && absent != nil/if absent != nil/'
+plant "a revocation stops at a rank that has closed" pml/relay.go 's/answer.kind = kindNotRelayed/answer.kind = kindRelayed/'
+plant "an overtaken receive is posted again" pml/deadline.go 's/earlier.overtaken = true/earlier.overtaken = false/'

@@ -12,7 +12,7 @@ import (
 // just once. Each allocation holds a file descriptor until Free, so make a few large
 // ones and slice them. It is not a collective.
 func Alloc[T any](c *Comm, n int) ([]T, error) {
-	size, err := bytesFor[T](c.world, n)
+	size, err := bytesFor[T](c, n)
 	if err != nil {
 		return nil, c.fail("Alloc", err)
 	}
@@ -34,6 +34,9 @@ func Free[T any](c *Comm, buf []T) error {
 	if len(whole) == 0 {
 		return nil
 	}
+	if c == nil {
+		return c.fail("Free", errNilComm)
+	}
 	w := c.world
 	found, ok := w.allocations.LoadAndDelete(&whole[0])
 	if !ok {
@@ -48,8 +51,8 @@ func Free[T any](c *Comm, buf []T) error {
 }
 
 // bytesFor returns the size of n elements.
-func bytesFor[T any](w *world, n int) (int, error) {
-	e, err := elementOf[T](w)
+func bytesFor[T any](c *Comm, n int) (int, error) {
+	e, err := elementOf[T](c)
 	if most := math.MaxInt / 2 / max(int(e.Size), 1); err == nil && (n < 0 || n > most) {
 		err = invalid("n is %d, and must be from 0 to %d", n, most)
 	}

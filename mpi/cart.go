@@ -19,6 +19,9 @@ type Cart struct {
 // be nil for none.
 func (c *Comm) Cart(dims []int, periodic []bool) (*Cart, error) {
 	const name = "Cart"
+	if c == nil {
+		return nil, c.fail(name, errNilComm)
+	}
 	dims, err := balance(c.size, dims)
 	if err == nil && len(periodic) != 0 && len(periodic) != len(dims) {
 		err = invalid("periodic has %d entries, and dims %d", len(periodic), len(dims))

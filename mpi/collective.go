@@ -4,6 +4,9 @@ import "github.com/rankwire/rankwire/internal/rank/comm"
 
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier() error {
+	if c == nil {
+		return c.fail("Barrier", errNilComm)
+	}
 	if err := c.core.RunOn(c.ctx, &plan{Name: "Barrier", Shape: comm.Shape{Kind: comm.Barrier, Root: ProcNull}}, nil, nil); err != nil {
 		return c.explain("Barrier", err)
 	}
@@ -16,7 +19,7 @@ func (c *Comm) Barrier() error {
 // when it is called, and advances while the program computes. The program leaves the
 // buffers alone until the request has ended.
 func (c *Comm) Ibarrier() Request {
-	return c.start(&plan{Name: "Ibarrier", Shape: comm.Shape{Kind: comm.Barrier, Root: ProcNull}}, nil)
+	return c.start(&plan{Name: "Ibarrier", Shape: comm.Shape{Kind: comm.Barrier, Root: ProcNull}}, c.checkNil())
 }
 
 // Bcast copies the root's buf to that of every other rank, which must be as long.
@@ -32,7 +35,7 @@ func Ibcast[T any](c *Comm, buf []T, root int) Request {
 }
 
 func planBcast[T any](c *Comm, p *plan, buf []T, root int) error {
-	if p.Kind, p.Bytes = comm.Bcast, len(bytesOf(buf)); c.rank == root {
+	if p.Kind, p.Bytes = comm.Bcast, len(bytesOf(buf)); c.is(root) {
 		p.Src = bytesOf(buf)
 	} else {
 		p.Dst = bytesOf(buf)

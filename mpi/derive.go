@@ -13,6 +13,9 @@ import (
 // Like all that make a communicator, it is a collective on c, and c's context bounds
 // only the call: the new communicator has none.
 func (c *Comm) Dup() (*Comm, error) {
+	if c == nil {
+		return nil, c.fail("Dup", errNilComm)
+	}
 	dup, err := c.core.Dup(c.ctx)
 	return c.derived("Dup", dup, err)
 }
@@ -31,6 +34,9 @@ func (c *Comm) Split(color, key int) (*Comm, error) { return c.split("Split", in
 
 // SplitNode returns a communicator of the ranks on the caller's host, in c's order.
 func (c *Comm) SplitNode() (*Comm, error) {
+	if c == nil {
+		return nil, c.fail("SplitNode", errNilComm)
+	}
 	return c.split("SplitNode", int64(c.core.Group.Leader(c.rank)), 0)
 }
 
@@ -39,6 +45,9 @@ func (c *Comm) SplitNode() (*Comm, error) {
 // So one call can make several communicators, from lists that share no rank.
 func (c *Comm) Subset(ranks []int) (*Comm, error) {
 	const name = "Subset"
+	if c == nil {
+		return nil, c.fail(name, errNilComm)
+	}
 	places := make(map[int]int, len(ranks))
 	for i, rank := range ranks {
 		if uint(rank) >= uint(c.size) {
@@ -69,6 +78,9 @@ func (c *Comm) splitAgreed(name, argument string, value []int, key, size int) (*
 }
 
 func (c *Comm) split(name string, color int64, key int) (*Comm, error) {
+	if c == nil {
+		return nil, c.fail(name, errNilComm)
+	}
 	sub, err := c.core.Split(c.ctx, name, color, int64(key))
 	return c.derived(name, sub, err)
 }
@@ -79,7 +91,7 @@ func (c *Comm) Translate(rank int, to *Comm) (int, error) {
 	switch err := c.checkRank("rank", rank); {
 	case to == nil:
 		return ProcNull, c.fail("Translate", invalid("to is nil"))
-	case rank == ProcNull:
+	case rank == ProcNull && c != nil:
 		return ProcNull, nil
 	case err != nil:
 		return ProcNull, c.fail("Translate", err)

@@ -8,14 +8,17 @@ import (
 	"github.com/rankwire/rankwire/internal/rank/element"
 )
 
-// elementOf refuses types that hold pointers.
-func elementOf[T any](w *world) (element.Type, error) {
+// elementOf refuses types that hold pointers. Since most calls start here, it refuses a nil c too.
+func elementOf[T any](c *Comm) (element.Type, error) {
+	if c == nil {
+		return element.Type{}, errNilComm
+	}
 	t := reflect.TypeFor[T]()
 	if kind := t.Kind(); kind <= reflect.Complex128 {
 		var zero T
 		return element.Type{Signature: numberSignature(kind), Size: uint32(unsafe.Sizeof(zero))}, nil
 	}
-	return w.compositeElement(t)
+	return c.world.compositeElement(t)
 }
 
 type checkedElement struct {

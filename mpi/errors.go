@@ -24,6 +24,19 @@ var (
 	ErrInvalid = pml.ErrInvalid
 )
 
+var errNilComm = invalid("the communicator is nil, as Split and Subset leave it on a rank that is in none of theirs")
+
+// misuse is for a fault of the program in a call that returns no error.
+func (c *Comm) misuse(name string, err error) { panic(c.fail(name, err)) }
+
+// must returns c, which may not be nil.
+func (c *Comm) must(name string) *Comm {
+	if c == nil {
+		c.misuse(name, errNilComm)
+	}
+	return c
+}
+
 // callError is an error with the call that met it.
 type callError struct {
 	where string
@@ -44,6 +57,9 @@ func (c *Comm) fail(name string, err error) error {
 }
 
 func (c *Comm) where(name string) string {
+	if c == nil {
+		return "mpi." + name
+	}
 	where := fmt.Sprintf("mpi.%s on rank %d", name, c.rank)
 	if inWorld := int(c.world.Self.Rank); inWorld != c.rank {
 		where += fmt.Sprintf(" (%d in the world)", inWorld)

@@ -54,13 +54,13 @@ func (c *Comm) finish(name string, status pml.Status, err error) (Status, error)
 // usual spots a call that needs no more than describeNumbers: numbers, a rank, a tag and no context.
 // Both are inlined, which prepare is too large for.
 func (c *Comm) usual(b *pml.Buffer, peer, tag int) bool {
-	return b.Type <= uint32(reflect.Complex128) && uint(peer) < uint(c.size) && uint(tag) <= math.MaxInt32 && c.ctx == nil
+	return c != nil && b.Type <= uint32(reflect.Complex128) && uint(peer) < uint(c.size) && uint(tag) <= math.MaxInt32 && c.ctx == nil
 }
 
 // prepare checks the arguments of any call, and describes its buffer.
 func prepare[T any](c *Comm, k *call, b *pml.Buffer, buf []T) (err error) {
-	k.element, err = elementOf[T](c.world)
-	b.Data, b.Type, b.Elem = bytesOf(buf), uint32(k.element.Signature), k.element.Size
+	k.element, err = elementOf[T](c)
+	b.Data, b.Type, b.Elem, b.Timed = bytesOf(buf), uint32(k.element.Signature), k.element.Size, err == nil && c.ctx != nil
 	return c.scrutinize(k, len(b.Data), err)
 }
 

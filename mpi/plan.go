@@ -35,21 +35,31 @@ func (c *Comm) start(p *plan, err error) Request {
 // unrooted finds the element of a collective without a root.
 func unrooted[T any](c *Comm, p *plan) (err error) {
 	p.Root = ProcNull
-	p.Element, err = elementOf[T](c.world)
+	p.Element, err = elementOf[T](c)
 	return err
 }
 
 // rooted finds the element of a collective with a root.
 func rooted[T any](c *Comm, p *plan, root int) (err error) {
 	p.Root = root
-	if p.Element, err = elementOf[T](c.world); err != nil {
+	if p.Element, err = elementOf[T](c); err != nil {
 		return err
 	}
 	return c.checkRank("root", p.Root)
 }
 
+func (c *Comm) checkNil() error {
+	if c == nil {
+		return errNilComm
+	}
+	return nil
+}
+
+// is reports whether the caller has that rank in c, which may be nil.
+func (c *Comm) is(rank int) bool { return c != nil && c.rank == rank }
+
 func (c *Comm) checkRank(name string, rank int) error {
-	if uint(rank) < uint(c.size) {
+	if c != nil && uint(rank) < uint(c.size) {
 		return nil
 	}
 	return c.badRank(name, rank)
@@ -57,6 +67,9 @@ func (c *Comm) checkRank(name string, rank int) error {
 
 // badRank is apart so that checkRank is inlined.
 func (c *Comm) badRank(name string, rank int) error {
+	if c == nil {
+		return errNilComm
+	}
 	return invalid("%s is %d, and must be from 0 to %d", name, rank, c.size-1)
 }
 
@@ -104,7 +117,7 @@ func rootsBlock[T any](c *Comm, p *plan, root int, whole, block []T, n names) (_
 	if err = rooted[T](c, p, root); err == nil && (c.rank == root || sameSlice(whole, block)) {
 		block, err = ownBlock(c, whole, block, n)
 	}
-	if p.Bytes = len(bytesOf(block)); c.rank != root {
+	if p.Bytes = len(bytesOf(block)); !c.is(root) {
 		whole = nil
 	}
 	return bytesOf(whole), bytesOf(block), err

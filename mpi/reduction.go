@@ -13,7 +13,7 @@ import (
 // reducing finds the element and the op's code for it.
 func reducing[T any](c *Comm, p *plan, kind comm.Kind, op Op) (err error) {
 	t := reflect.TypeFor[T]()
-	if p.Kind, p.Root = kind, ProcNull; op.builtin <= reduce.MinLoc {
+	if p.Kind, p.Root = kind, ProcNull; op.builtin <= reduce.MinLoc && c != nil {
 		// This is what the rest comes to for a number, in a third of the time.
 		var zero T
 		number := t.Kind()
@@ -22,7 +22,7 @@ func reducing[T any](c *Comm, p *plan, kind comm.Kind, op Op) (err error) {
 			return nil
 		}
 	}
-	if p.Element, err = elementOf[T](c.world); err == nil {
+	if p.Element, err = elementOf[T](c); err == nil {
 		p.Op, err = op.kernel(t)
 	}
 	return err
@@ -108,7 +108,7 @@ func planElementwise[T any](c *Comm, p *plan, op Op, dst, src []T, kind comm.Kin
 	if err == nil && !paired(dst, src) {
 		err = checkPair(dst, src)
 	}
-	if p.Src, p.Bytes = bytesOf(src), len(bytesOf(src)); kind != comm.Exscan || c.rank > 0 {
+	if p.Src, p.Bytes = bytesOf(src), len(bytesOf(src)); kind != comm.Exscan || !c.is(0) {
 		p.Dst = bytesOf(dst)
 	}
 	return err

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,14 +20,25 @@ type Request struct {
 
 // refused returns a request that has ended with err.
 func (c *Comm) refused(name string, err error) Request {
+	if c == nil {
+		return Request{name: name}
+	}
 	return Request{c, c.world.Engine.Failed(err), name}
+}
+
+// void returns the error of a request without a communicator, unless it is the zero Request.
+func (r Request) void() error {
+	if r.name == "" {
+		return nil
+	}
+	return r.c.fail(r.name, errNilComm)
 }
 
 // Wait waits for the operation to end, and releases the request. If the context of
 // its communicator ends first, the operation is cancelled.
 func (r Request) Wait() (Status, error) {
 	if r.c == nil {
-		return Status{}, nil
+		return Status{}, r.void()
 	}
 	status, err := r.c.world.Engine.Wait(r.c.ctx, r.handle)
 	return r.c.finish(r.name, status, err)
@@ -35,7 +47,7 @@ func (r Request) Wait() (Status, error) {
 // Test is Wait if the operation has ended, and otherwise reports false.
 func (r Request) Test() (status Status, done bool, err error) {
 	if r.c == nil {
-		return Status{}, true, nil
+		return Status{}, true, r.void()
 	}
 	got, done, err := r.c.world.Engine.Test(r.c.ctx, r.handle)
 	status, err = r.c.finish(r.name, got, err)
@@ -70,7 +82,7 @@ func (r Request) Free() error {
 // Start starts a request from SendInit or RecvInit, which must not be running.
 func (r Request) Start() error {
 	if r.c == nil {
-		return invalid("mpi: Start of the zero Request")
+		return cmp.Or(r.void(), invalid("mpi: Start of the zero Request"))
 	}
 	return r.failed(r.c.world.Engine.Start(r.handle))
 }
@@ -85,10 +97,13 @@ func (r Request) failed(err error) error {
 // OnComplete has f called when the operation ends, or soon if it has ended; for a
 // persistent request, each time. f may call anything, and may free or restart its own
 // request, which stays held until then. A rank's callbacks run one at a time, in
-// order, on a goroutine of their own.
+// order, on a goroutine of their own. A nil f panics.
 func (r Request) OnComplete(f func(Status, error)) {
+	if f == nil {
+		r.c.misuse("OnComplete", invalid("the callback is nil"))
+	}
 	if r.c == nil {
-		go f(Status{}, nil)
+		go f(Status{}, r.void())
 		return
 	}
 	r.c.world.Engine.OnComplete(r.handle, func(status pml.Status, err error) { f(r.c.finish(r.name, status, err)) })
@@ -106,10 +121,12 @@ func WaitAll(reqs ...Request) error {
 		for ; n < min(len(reqs), waitBatch) && reqs[n].c == c; n++ {
 			handles[n] = reqs[n].handle
 		}
-		if c != nil {
-			if i, err := c.world.Engine.WaitAll(c.ctx, handles[:n]); err != nil {
-				errs, n = append(errs, reqs[i].failed(err)), i+1
+		if c == nil {
+			if n = 1; reqs[0].name != "" {
+				errs = append(errs, reqs[0].void())
 			}
+		} else if i, err := c.world.Engine.WaitAll(c.ctx, handles[:n]); err != nil {
+			errs, n = append(errs, reqs[i].failed(err)), i+1
 		}
 		reqs = reqs[n:]
 	}
@@ -127,6 +144,9 @@ func WaitAny(reqs ...Request) (int, Status, error) {
 	for i := range reqs {
 		r := &reqs[i]
 		handles = append(handles, r.handle)
+		if r.c == nil && r.name != "" {
+			return -1, Status{}, r.void()
+		}
 		if r.c == nil {
 			continue
 		}

@@ -19,13 +19,14 @@ import (
 // pointers travels as one element, as with Send.
 func SendValue[T any](c *Comm, v T, to, tag int) error {
 	k := call{name: "SendValue", peer: to, tag: tag, direction: outward}
-	if _, err := elementOf[T](c.world); err == nil {
+	if _, err := elementOf[T](c); err == nil {
 		return send(c, &k, []T{v}, false)
 	}
-	b, err := encodeValue(c.world, v)
+	b, err := encodeValue(c, v)
 	if err := c.scrutinize(&k, len(b.Data), err); err != nil {
 		return err
 	}
+	b.Timed = c.ctx != nil
 	return c.send(&k, &b, false)
 }
 
@@ -33,7 +34,7 @@ func SendValue[T any](c *Comm, v T, to, tag int) error {
 // and field names.
 func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 	k := call{name: "RecvValue", peer: from, tag: tag}
-	if e, err := elementOf[T](c.world); err == nil {
+	if e, err := elementOf[T](c); err == nil {
 		one := make([]T, 1)
 		status, err := recv(c, &k, one)
 		if err == nil && status.Count == 0 && from != ProcNull && e.Size > 0 {
@@ -44,11 +45,11 @@ func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 	}
 	var v T
 	var err error
-	k.element, err = c.world.encodedElement(reflect.TypeFor[T]())
+	k.element, err = c.encodedElement(reflect.TypeFor[T]())
 	if err := c.scrutinize(&k, 0, err); err != nil {
 		return v, Status{}, err
 	}
-	data, status, err := recvAppend[byte](c, &k, &pml.Buffer{Type: uint32(k.element.Signature), Elem: 1}, nil)
+	data, status, err := recvAppend[byte](c, &k, &pml.Buffer{Type: uint32(k.element.Signature), Elem: 1, Timed: c.ctx != nil}, nil)
 	if status.Count = 0; err != nil || from == ProcNull {
 		return v, status, err
 	}
@@ -63,10 +64,13 @@ func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 // box lets gob carry a nil pointer, and a value of an interface type.
 type box[T any] struct{ V T }
 
-func encodeValue[T any](w *world, v T) (pml.Buffer, error) {
-	e, err := w.encodedElement(reflect.TypeFor[T]())
+func encodeValue[T any](c *Comm, v T) (pml.Buffer, error) {
+	e, err := c.encodedElement(reflect.TypeFor[T]())
 	if err != nil {
 		return pml.Buffer{}, err
+	}
+	if err := c.world.nesting.check(reflect.ValueOf(&v).Elem()); err != nil {
+		return pml.Buffer{}, invalid("the value cannot be encoded: %v", err)
 	}
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(&box[T]{v}); err != nil {
@@ -84,7 +88,11 @@ func decodeValue[T any](data []byte) (T, error) {
 }
 
 // encodedElement hashes the shape of t, since gob by itself skips fields that differ.
-func (w *world) encodedElement(t reflect.Type) (element.Type, error) {
+func (c *Comm) encodedElement(t reflect.Type) (element.Type, error) {
+	if c == nil {
+		return element.Type{}, errNilComm
+	}
+	w := c.world
 	if known, ok := w.values.Load(t); ok {
 		return known.(element.Type), nil
 	}

@@ -104,7 +104,7 @@ func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 	if err == nil {
 		err = c.checkRank("root", root)
 	}
-	if c.rank != root {
+	if !c.is(root) {
 		values = nil
 	} else if err == nil && len(values) != c.size {
 		err = invalid("values has %d entries, and must have one for each of %d ranks", len(values), c.size)
@@ -132,10 +132,10 @@ func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 
 // valueElement finds what a T travels as, and reports whether that is itself.
 func valueElement[T any](c *Comm, p *plan) (plain bool, err error) {
-	if p.Element, err = elementOf[T](c.world); err == nil {
+	if p.Element, err = elementOf[T](c); err == nil {
 		return true, nil
 	}
-	p.Element, err = c.world.encodedElement(reflect.TypeFor[T]())
+	p.Element, err = c.encodedElement(reflect.TypeFor[T]())
 	return false, err
 }
 
@@ -149,7 +149,7 @@ type encoded struct {
 func encodeAll[T any](c *Comm, values ...T) encoded {
 	all := encoded{counts: make([]int, len(values))}
 	for i, v := range values {
-		b, err := encodeValue(c.world, v)
+		b, err := encodeValue(c, v)
 		if err != nil {
 			return encoded{counts: make([]int, len(values)), err: err}
 		}

@@ -28,8 +28,8 @@ type Window[T any] struct {
 // NewWindow gives this rank n zeroed elements; other ranks may have other numbers. It
 // is a collective. The context of c bounds only this call.
 func NewWindow[T any](c *Comm, n int) (*Window[T], error) {
-	_, err := bytesFor[T](c.world, n)
-	e, _ := elementOf[T](c.world) // its error is in err
+	_, err := bytesFor[T](c, n)
+	e, _ := elementOf[T](c) // its error is in err
 	if err == nil && e.Size == 0 {
 		err = invalid("the element type %v is empty", reflect.TypeFor[T]())
 	}
@@ -44,9 +44,12 @@ func NewWindow[T any](c *Comm, n int) (*Window[T], error) {
 }
 
 // WithContext returns the same window, but with a Lock, RLock, Fence and Close that
-// stop waiting when ctx ends. Cancelling one of the last two revokes the window. An
-// access that has gone to another host always waits for its answer, or that rank's loss.
+// stop waiting when ctx ends. Cancelling one of the last two revokes the window. Any
+// other access that has gone to another host waits for its answer, or that rank's loss. A nil ctx panics.
 func (w *Window[T]) WithContext(ctx context.Context) *Window[T] {
+	if ctx == nil {
+		w.c.misuse("Window.WithContext", errNilContext)
+	}
 	return &Window[T]{w.core, w.c, w.local, ctx}
 }
 

@@ -300,3 +300,29 @@ func fetchAndAdd[T int8 | int32 | int64](t *testing.T, c *mpi.Comm) {
 	assert.Equal(t, []T{0, -6, 0}, w.Local())
 	require.NoError(t, w.Close())
 }
+
+func TestLockThatIsTakenAgainAtOnceStarvesNobody(t *testing.T) {
+	mpitest.Run(t, 3, func(t *testing.T, c *mpi.Comm) {
+		w, err := mpi.NewWindow[int](c, 1)
+		require.NoError(t, err)
+		lock, served := []func(int) error{w.Lock, w.Lock, w.RLock}[c.Rank()], []int{0}
+		if c.Rank() == 0 {
+			require.NoError(t, lock(0))
+		}
+		require.NoError(t, c.Barrier())
+		for turns := 0; c.Rank() == 0; turns++ {
+			time.Sleep(5 * time.Millisecond) // the lock is held nearly all the time
+			require.NoError(t, w.Get(served, 0, 0))
+			if require.NoError(t, w.Unlock(0)); served[0] == 2 || !assert.Less(t, turns, 200) {
+				break
+			}
+			require.NoError(t, lock(0))
+		}
+		if c.Rank() > 0 {
+			require.NoError(t, lock(0))
+			require.NoError(t, w.Accumulate([]int{1}, 0, 0, mpi.Sum))
+			require.NoError(t, w.Unlock(0))
+		}
+		require.NoError(t, w.Close())
+	})
+}

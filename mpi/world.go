@@ -20,6 +20,7 @@ type world struct {
 	elements    sync.Map // reflect.Type to checkedElement, for structs and arrays
 	values      sync.Map // reflect.Type to element.Type, for encoded values
 	allocations sync.Map // the first *byte to its segment.Segment
+	nesting     nesting
 	closed      atomic.Bool
 }
 
@@ -77,4 +78,4 @@ func Main(run func(world *Comm) error) {
 }
 
 // Abort ends every rank of the job. The launcher exits with code.
-func (c *Comm) Abort(code int) { c.world.Abort(code) }
+func (c *Comm) Abort(code int) { c.must("Abort").world.Abort(code) }

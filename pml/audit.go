@@ -73,6 +73,8 @@ func (r *request) auditEnd() {
 		}
 	case deserted && r.role == sending:
 		r.fault("the message was left over: that rank closed its world without receiving it")
+	case errors.Is(r.result.Err, errClosedThere):
+		r.fault("the message was left over: that rank closed the communicator without receiving it")
 	case r.note.verifies && r.role == receiving && r.result.Err == nil:
 		r.compareClaims()
 	default:
@@ -90,13 +92,13 @@ func (r *request) auditCollect() {
 
 // auditLeftovers runs as Drain starts. It passes over what a goroutine or a callback attends to.
 func (t *requests) auditLeftovers() {
-	for _, r := range t.all {
+	t.each(func(r *request) {
 		attended := len(r.waiters) > 0 || r.watch != nil && r.watch.callback != nil
 		blocking := r.note != nil && !r.note.origin.left
 		if r.note != nil && r.parent == nil && !r.freed && !attended && !blocking && !errors.Is(r.result.Err, errCancelled) {
 			r.fault("the request was left over at Close: nothing waited for it or freed it")
 		}
-	}
+	})
 }
 
 // Claim is what a rank says of its collective call, for the others to compare with theirs.

@@ -57,6 +57,7 @@ func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *B
 		send.postSend()
 	}
 	recv := c.newRecv(in, from, recvTag)
+	recv.blocking = true
 	c.e.matcher.post(recv)
 	var sendErr error
 	if send != nil {
@@ -73,8 +74,8 @@ func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow fu
 	e := c.e
 	call := e.enter()
 	r := c.newRecv(buf, from, tag)
-	r.elastic = buf.Elem > 0 // no number of empty elements makes room
-	if c.e.matcher.post(r); r.state > claimed && !e.progress.pollBriefly(r.handle, true) {
+	r.blocking, r.elastic = true, buf.Elem > 0 // no number of empty elements makes room
+	if c.e.matcher.post(r); r.state > claimed && (!e.progress.pollBriefly(r.handle, true) || r.state > claimed) {
 		r.await(ctx, true)
 	}
 	if m := r.claim; m != nil {

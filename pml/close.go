@@ -3,6 +3,8 @@ package pml
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 )
 
 type phase uint8
@@ -19,7 +21,8 @@ var errPeerClosed = fmt.Errorf("%w: it has closed its world", ErrPeerLost)
 // Drain closes every communicator, cancels unmatched receives, and lets all other
 // operations finish. It returns when each connected peer has drained too, or is lost;
 // a peer of another job need only have heard of it.
-// Until Close, the engine tells whoever else connects that it has finished.
+// Until Close, the engine tells whoever else connects that it has finished. Meanwhile
+// receives that were freed can still be matched, and communicators that linger still work.
 func (e *Engine) Drain() {
 	defer e.leave(e.enter())
 	if e.phase != running {
@@ -31,12 +34,16 @@ func (e *Engine) Drain() {
 	e.phase = draining
 	e.comms.closeAll()
 	e.requests.eachActive(func(r *request) {
-		if r.state == posted {
+		unmatched := r.state == posted || r.state == reserved
+		if unmatched && (r.freed || r.comm.lingersIn(r.node.key.context)) {
+			return
+		}
+		r.drained = true
+		if e.undrained++; unmatched {
 			r.cancel(errCommClosed)
 		}
 	})
-	e.matcher.eachMessage(func(m *message) { e.matcher.dropIfUnwanted(m) })
-	e.progress.waitUntil(func() bool { return e.requests.active == 0 })
+	e.progress.waitUntil(func() bool { return e.undrained == 0 && len(e.comms.relays) == 0 })
 
 	e.phase = leaving
 	for _, p := range e.peers.all {
@@ -54,6 +61,29 @@ func (e *Engine) Drain() {
 	})
 }
 
+// tellDrain is for a request that is ending.
+func (r *request) tellDrain() {
+	if r.drained {
+		r.drained = false
+		r.e.undrained--
+	}
+	r.e.progress.signalCloser()
+}
+
+func (t *comms) closeAll() {
+	for len(t.agreeing) > 0 {
+		t.agreeing[0].end(errCommClosed)
+	}
+	for _, id := range slices.Sorted(maps.Keys(t.known)) {
+		if c := t.known[id]; c.lingers && t.e.phase != closed {
+			c.dropUnwanted()
+		} else {
+			c.close()
+			c.takeEarlyFrames()
+		}
+	}
+}
+
 func (p *progress) waitUntil(done func() bool) {
 	for p.closer = p.newWaiter(true); !done(); p.closer.ready = false {
 		p.wait(nil, p.closer) //nolint:staticcheck // closing cannot be given up
@@ -65,11 +95,12 @@ func (p *progress) waitUntil(done func() bool) {
 func (p *peer) onBye() {
 	p.err = errPeerClosed
 	p.e.requests.eachActive(func(r *request) {
-		if r.peer == p && r.state == posted {
+		if r.peer == p && r.state == posted && r.waitsInVain() {
 			r.cancel(p.err)
 		}
 	})
-	p.failWildcards(false)
+	p.failWildcards()
+	p.e.comms.reviewAgreements()
 	p.e.progress.signalCloser()
 	if p.name.Job != p.e.cfg.Self.Job {
 		// Its Drain would otherwise last as long as this job does.

@@ -7,9 +7,10 @@
 // held. Each part states its invariants, in the file that declares it:
 //
 //	matcher     match.go       posted receives and unexpected messages
-//	requests    request.go     handles, completion and cancelling
+//	requests    table.go       handles; request.go has completion and cancelling
 //	peers       peer.go        lanes, sequence numbers, credit, and what waits to be sent
 //	rendezvous  rendezvous.go  RTS, CTS and FIN
+//	comms       comm.go        communicators, with their revocations and agreements
 //	scheduler   schedule.go    the steps of collectives
 //	progress    progress.go    the lock; who polls, who parks and who is woken
 //
@@ -41,6 +42,8 @@ type Config struct {
 	Need func(peer btl.Name)
 	// Credit is how many bytes of unmatched messages each peer may leave here.
 	Credit int
+	// Loans is how many more bytes are shared out among the peers that need them.
+	Loans int
 	// Method forces one way of moving rendezvous data, wherever it is possible.
 	Method Method
 	// Spin is how long a waiting goroutine polls in vain before it sleeps.
@@ -66,10 +69,11 @@ type Engine struct {
 	scheduler  scheduler
 	comms      comms
 
-	cfg     Config
-	phase   phase
-	current *call        // the latest observed call
-	keeping sync.RWMutex // held around Keeper.Keep, which Close waits for
+	cfg       Config
+	phase     phase
+	undrained int          // requests that Drain waits for
+	current   *call        // the latest observed call
+	keeping   sync.RWMutex // held around Keeper.Keep, which Close waits for
 }
 
 // New starts an engine, which has no modules yet.
@@ -82,8 +86,8 @@ func New(cfg Config) *Engine {
 func newEngine(cfg Config) *Engine {
 	e := &Engine{cfg: cfg}
 	e.requests.e, e.matcher.e, e.matcher.expected.e, e.rendezvous.e = e, e, e, e
-	e.peers = peers{e: e, byName: map[btl.Name]*peer{}}
-	e.comms = comms{e: e, open: map[uint64]*Comm{}, revoked: map[uint64]cause{}}
+	e.peers = peers{e: e, byName: map[btl.Name]*peer{}, unlent: cfg.Loans}
+	e.comms = comms{e: e, known: map[uint64]*Comm{}, relays: map[uint64]*relay{}}
 	e.scheduler = scheduler{e: e, spawn: e.scheduler.computeAside}
 	e.progress.init(e)
 	return e

@@ -29,6 +29,19 @@ func (e *Engine) ConnectLocked(name btl.Name, routes []Route) { e.peers.get(name
 
 func (e *Engine) LoseLocked(name btl.Name, why error) { e.peers.get(name).lose(why) }
 
+// Expire does to a request what the end of its context does, and with impatient what a silent peer then leads to.
+func (e *Engine) Expire(h Handle, impatient bool) {
+	e.progress.lock()
+	defer e.progress.leave()
+	r := e.requests.held(h)
+	if r.expire(errCancelled); impatient && r.canGiveUp() {
+		r.giveUp()
+	}
+}
+
+// ErrWithdrawn ends an overtaken receive.
+var ErrWithdrawn = errWithdrawn
+
 func (e *Engine) PollOnce() {
 	e.progress.lock()
 	defer e.progress.leave()
@@ -38,29 +51,34 @@ func (e *Engine) PollOnce() {
 // Leaks describes what a drained engine still holds.
 func (e *Engine) Leaks() error {
 	held, queued, unmatched := 0, 0, e.matcher.receives.size
-	for _, r := range e.requests.all {
+	e.requests.each(func(r *request) {
 		if r.state != unused || r.node.list != nil {
 			held++
 		}
-	}
+	})
+	lent := 0
 	for _, p := range e.peers.all {
 		queued += p.streams.Len() + p.incoming + len(p.early)
+		lent += p.loan
 	}
 	e.matcher.eachMessage(func(*message) { unmatched++ })
-	counts := [...]int{held, e.requests.active, e.requests.moving, e.scheduler.running, e.progress.watchers, unmatched, queued}
+	counts := [...]int{
+		held, e.requests.active, e.requests.moving, e.scheduler.running, e.progress.watchers, unmatched, queued,
+		e.rendezvous.announcements.size, len(e.comms.known), len(e.comms.relays), e.cfg.Loans - lent - e.peers.unlent,
+	}
 	if counts != [len(counts)]int{} {
-		return fmt.Errorf("requests held, active, moving, schedules, watchers, unmatched, queued: %v", counts)
+		return fmt.Errorf("requests held, active, moving, schedules, watchers, unmatched, queued, RTSs, communicators, relays, loans: %v", counts)
 	}
 	return nil
 }
 
 // Abandon readies the engine of a dead rank for the collector, which objects to pins.
 func (e *Engine) Abandon() {
-	for _, r := range e.requests.all {
+	e.requests.each(func(r *request) {
 		if r.transfer != nil {
 			r.transfer.pinner.Unpin()
 		}
-	}
+	})
 }
 
 // Attend gives an unattended engine its goroutines.

@@ -95,7 +95,7 @@ func (p *peer) writeLong(r *request) bool {
 
 func (p *peer) onLong(frame []byte) bool {
 	e, a, env, size := p.e, &p.assembly, (*envelope)(frame), le.Uint64(frame[eagerSize:])
-	if !env.key().valid() || *a != (assembly{}) || size == 0 || size > uint64(e.cfg.Credit) {
+	if !env.key().valid() || *a != (assembly{}) || size == 0 || size > uint64(p.allowance()) {
 		return false
 	}
 	a.size = int(size)

@@ -120,9 +120,11 @@ func (e *Engine) WaitAny(ctx context.Context, handles []Handle) (int, Status, er
 func (e *Engine) Test(ctx context.Context, h Handle) (status Status, done bool, err error) {
 	t, call := &e.requests, e.enterFor(h)
 	if r := t.held(h); r != nil && ctx != nil && ctx.Err() != nil {
-		r.cancel(ctx.Err())
+		r.expire(ctx.Err())
 	}
-	if t.isActive(h) {
+	if r := t.held(h); r != nil && r.canGiveUp() {
+		r.giveUpIfSilent()
+	} else if t.isActive(h) {
 		e.progress.poll(true)
 	}
 	if done = !t.isActive(h); done {
@@ -138,7 +140,7 @@ func (e *Engine) Cancel(h Handle) bool {
 	e.progress.lock()
 	defer e.progress.leave()
 	r := e.requests.held(h)
-	if r == nil || r.state != queued && r.state != posted && r.state != announced {
+	if r == nil || r.state != queued && r.state != posted && r.state != announced && (r.state != reserved || r.overtaken) {
 		return false
 	}
 	// The outcome is kept apart, since another goroutine may collect the request first.
@@ -181,7 +183,7 @@ func (e *Engine) Start(h Handle) error {
 	case r.state.active():
 		return fmt.Errorf("%w: the request is still active", ErrInvalid)
 	default:
-		r.peer, r.result = nil, Result{Source: int(r.node.key.source), Tag: int(r.node.key.tag)}
+		r.peer, r.overtaken, r.result = nil, false, Result{Source: int(r.node.key.source), Tag: int(r.node.key.tag)}
 		if r.watch != nil && r.watch.callback != nil {
 			r.countAsWatcher()
 		}

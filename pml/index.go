@@ -40,18 +40,20 @@ func (k key) as(p pattern) key {
 type receiveIndex struct {
 	table[request]
 	using [patterns]int
-	added uint64
 }
 
 func (x *receiveIndex) add(r *request) {
-	x.added++
-	r.order = x.added
 	x.using[r.node.key.pattern()]++
 	x.insert(&r.node)
 }
 
+// putBack is add for a receive that may be older than others.
+func (x *receiveIndex) putBack(r *request) {
+	x.add(r)
+	r.node.moveBefore(func(other *request) bool { return other.order > r.order })
+}
+
 func (x *receiveIndex) remove(r *request) {
-	r.order = 0
 	x.using[r.node.key.pattern()]--
 	x.delete(&r.node)
 }
@@ -85,6 +87,16 @@ func (x *messageIndex) add(m *message) {
 	for p := range patterns {
 		if x.used[p] {
 			x.insert(m, p)
+		}
+	}
+}
+
+// putBack is add for a message that may be older than others.
+func (x *messageIndex) putBack(m *message) {
+	x.add(m)
+	for p := range patterns {
+		if x.used[p] {
+			m.hashed[p].moveBefore(func(other *message) bool { return other.order > m.order })
 		}
 	}
 }
@@ -125,9 +137,12 @@ func (x *messageIndex) find(k key) *message {
 
 // table is a hash table in which equal keys stay in the order of their insertion.
 type table[T any] struct {
-	chains []list[T]
-	size   int
+	chains   []list[T]
+	size     int
+	visiting bool
 }
+
+const minChains = 64
 
 func (t *table[T]) chain(k key) *list[T] {
 	hi, lo := bits.Mul64(k.context^k.packed(), 0x9e3779b97f4a7c15)
@@ -135,14 +150,8 @@ func (t *table[T]) chain(k key) *list[T] {
 }
 
 func (t *table[T]) insert(n *node[T]) {
-	if old := t.chains; t.size == len(old) {
-		t.chains = make([]list[T], max(4*t.size, 64))
-		for i := range old {
-			for moved := old[i].first; moved != nil; moved = old[i].first {
-				moved.unlink()
-				t.chain(moved.key).push(moved)
-			}
-		}
+	if t.size == len(t.chains) {
+		t.resize(max(4*t.size, minChains))
 	}
 	t.size++
 	t.chain(n.key).push(n)
@@ -151,6 +160,24 @@ func (t *table[T]) insert(n *node[T]) {
 func (t *table[T]) delete(n *node[T]) {
 	t.size--
 	n.unlink()
+	t.shrink()
+}
+
+func (t *table[T]) shrink() {
+	if len(t.chains) > minShrink && t.size < len(t.chains)/(4*shrinkRatio) && !t.visiting {
+		t.resize(max(2<<bits.Len(uint(t.size)), minChains))
+	}
+}
+
+func (t *table[T]) resize(chains int) {
+	old := t.chains
+	t.chains = make([]list[T], chains)
+	for i := range old {
+		for moved := old[i].first; moved != nil; moved = old[i].first {
+			moved.unlink()
+			t.chain(moved.key).push(moved)
+		}
+	}
 }
 
 // first returns the oldest entry with key k, or nil.
@@ -168,8 +195,23 @@ func (n *node[T]) seek(k key) *node[T] {
 	return n
 }
 
+// moveBefore puts n ahead of the first entry with its key that is younger.
+func (n *node[T]) moveBefore(younger func(*T) bool) {
+	chain := n.list
+	for other := chain.first.seek(n.key); other != nil; other = other.next.seek(n.key) {
+		if younger(other.owner) {
+			n.unlink()
+			chain.insertBefore(n, other)
+			return
+		}
+	}
+}
+
 func (t *table[T]) each(visit func(*T)) {
+	t.visiting = true
 	for i := range t.chains {
 		t.chains[i].each(visit)
 	}
+	t.visiting = false
+	t.shrink()
 }

@@ -41,7 +41,8 @@ func (e *Engine) Keep(s btl.Segment) error {
 func (e *Engine) Forget(s btl.Segment) error {
 	e.progress.lock()
 	defer e.progress.leave()
-	if slices.ContainsFunc(e.requests.all, func(r *request) bool { return r.uses(s.Data) }) {
+	used := false
+	if e.requests.each(func(r *request) { used = used || r.uses(s.Data) }); used {
 		return fmt.Errorf("%w: a request still uses the memory: wait for it, or free it if it is persistent", ErrInvalid)
 	}
 	for _, k := range e.progress.keepers() {

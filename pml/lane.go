@@ -82,7 +82,7 @@ func (m *module) Connected(name btl.Name, ep btl.Endpoint) btl.Handler {
 func (p *peer) greet() {
 	queued := p.controls
 	p.controls = fifo.Ring[control]{}
-	p.send(control{kind: kindHello, flag: wireVersion, length: uint64(p.e.cfg.Credit)})
+	p.send(control{kind: kindHello, flag: wireVersion, length: uint64(p.e.cfg.Credit + p.lend(p.e.cfg.Credit))})
 	for queued.Len() > 0 {
 		p.send(queued.Pop())
 	}
@@ -159,32 +159,53 @@ func (p *peer) dispatch(k kind, frame []byte) bool {
 		return p.onLong(frame)
 	case kindMore:
 		return p.onMore(frame[dataSize:])
-	case kindRTS:
+	case kindRTS, kindTimedRTS:
 		return rendezvous.onRTS(p, frame)
 	case kindData:
 		return rendezvous.onData(p, Handle(le.Uint64(frame[8:])), le.Uint64(frame[16:]), frame[dataSize:])
 	}
-	switch c := readControl(frame); k {
+	c := readControl(frame)
+	return p.onControl(&c)
+}
+
+func (p *peer) onControl(c *control) bool {
+	switch rendezvous, comms, amount := &p.e.rendezvous, &p.e.comms, int(min(c.length, maxMessage)); c.kind {
 	case kindHello:
-		p.greeted, p.credit = true, int(min(c.length, maxMessage))
+		p.greeted, p.credit = true, amount
 		p.reviewLanes()
 		p.flush()
-	case kindCredit:
-		p.credit += int(min(c.length, maxMessage))
 	case kindCTS, kindFIN:
-		return rendezvous.onCTS(p, &c)
+		return rendezvous.onCTS(p, c)
 	case kindPutFIN:
-		return rendezvous.onPutFIN(p, &c)
-	case kindCancel:
-		rendezvous.onCancel(p, &c)
+		return rendezvous.onPutFIN(p, c)
+	case kindCancel, kindWithdraw:
+		rendezvous.onCancel(p, c)
 	case kindReject:
-		return rendezvous.onReject(p, &c)
+		rendezvous.onReject(p, c)
+	case kindMatch, kindUnmatch:
+		rendezvous.onMatch(p, c)
+	case kindConfirm:
+		rendezvous.onConfirm(p, c)
+	case kindCredit:
+		p.credit += amount
+	case kindBorrow:
+		p.onBorrow(amount)
+	case kindLoan:
+		p.onLoan(amount)
+	case kindRecall:
+		p.onRecall(amount)
+	case kindRefund:
+		return p.onRefund(amount)
 	case kindRevoke:
-		p.e.comms.onRevoke(c.offset, cause(c.length))
+		return comms.onRevoke(p, c)
+	case kindRelayed, kindNotRelayed:
+		return comms.onRelayed(p, c)
+	case kindAgree:
+		return comms.onAgree(p, c)
 	case kindAck:
 		return p.onAck(c.length)
 	case kindGrant:
-		p.onGrant(&c)
+		p.onGrant(c)
 	case kindBye:
 		p.onBye()
 	}

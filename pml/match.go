@@ -29,9 +29,12 @@ type matcher struct {
 	posted     list[request]
 	unexpected list[message]
 	probes     list[request]
+	reserved   list[request] // those that a later receive could overtake
 	receives   receiveIndex
 	messages   messageIndex
-	posts      uint64  // for the watchdog
+	posts      uint64 // these three count receives, messages and reservations
+	arrivals   uint64
+	attempts   uint64
 	expected   request // see expect. Its handle is 0
 	vacant     bool    // no receive and no message here matches its key
 
@@ -52,9 +55,15 @@ type message struct {
 	data     []byte // the payload, or the RDMA key of an RTS
 	sender   Handle // not 0 for an RTS
 	module   uint16 // of the RDMA key
+	order    uint64 // of its arrival
 
 	node   node[message]
 	hashed *[patterns]node[message]
+	rts    *announcement
+}
+
+func (m *message) isUnexpected() bool {
+	return m.node.list != nil || m.hashed != nil && m.hashed[anyBoth].list != nil
 }
 
 // expect is the fast path of a receive whose caller waits: it polls for a moment, with no
@@ -64,7 +73,8 @@ func (m *matcher) expect(from *peer, k key) bool {
 	r := &m.expected
 	if !m.vacant || r.node.key != k {
 		r.node.key = k
-		m.vacant = (m.isEmpty() || m.findMessage(k) == nil) && (m.posted.first == nil && m.receives.size == 0 || m.findReceive(k) == nil)
+		m.vacant = (m.isEmpty() || m.findMessage(k) == nil) && (m.posted.first == nil && m.receives.size == 0 || m.findReceive(k) == nil) &&
+			m.reserved.first == nil
 	}
 	if m.vacant && len(r.buf.Data) <= from.oneFrame {
 		r.state = posted
@@ -95,26 +105,42 @@ func (m *matcher) post(r *request) {
 		// This connects to the peer, so that we hear of it if the message can never come.
 		r.peer = r.comm.peer(int(r.rank))
 	}
-	var found *message
-	if !m.isEmpty() {
-		found = m.findMessage(r.node.key)
+	if r.role == receiving {
+		m.posts++
+		r.order = m.posts
 	}
 	switch {
+	case (!m.isEmpty() || r.peer == nil || r.peer.err != nil) && m.settle(r):
+	case r.role == probing:
+		m.probes.push(&r.node)
+	default:
+		m.vacant = false
+		m.posted.push(&r.node)
+	}
+}
+
+// settle reports whether a receive or probe that is about to be posted has no need to wait for a message.
+func (m *matcher) settle(r *request) bool {
+	switch found := m.findMessage(r.node.key); {
 	case found != nil && r.role == probing:
 		r.admit(&found.envelope, found.size)
 		r.end(nil)
 	case found != nil:
 		m.removeMessage(found)
 		m.pair(r, found)
-	case r.peer != nil && r.peer.err != nil:
+	case r.peer == nil:
+		return r.comm.failWildcard(r)
+	case r.waitsInVain():
 		r.end(r.peer.err)
-	case r.peer == nil && len(m.e.peers.dead) > 0 && r.comm.failWildcard(r):
-	case r.role == probing:
-		m.probes.push(&r.node)
 	default:
-		m.posts, m.vacant = m.posts+1, false
-		m.posted.push(&r.node)
+		return false
 	}
+	return true
+}
+
+// waitsInVain reports whether the peer of a receive will send nothing more in its context.
+func (r *request) waitsInVain() bool {
+	return r.peer.lost || r.peer.err != nil && !r.comm.lingersIn(r.node.key.context)
 }
 
 // takeReceive removes and returns the receive for a message, unless there is none or it would be claimed.
@@ -153,7 +179,7 @@ func (m *matcher) findReceive(k key) *request {
 
 // unpost removes a receive or a probe.
 func (m *matcher) unpost(r *request) {
-	if r.order != 0 {
+	if in := r.node.list; in != &m.posted && in != &m.probes {
 		m.receives.remove(r)
 	} else {
 		r.node.unlink()
@@ -182,19 +208,6 @@ func (m *matcher) findMessage(k key) *message {
 	return n.owner
 }
 
-// findRTS returns the unmatched RTS of one send, or nil.
-func (m *matcher) findRTS(k key, from *peer, sender Handle) *message {
-	for m.unexpected.first != nil {
-		m.messages.add(m.unexpected.pop())
-	}
-	for n := m.messages.first(k); n != nil; n = n.next.seek(k) {
-		if n.owner.from == from && n.owner.sender == sender {
-			return n.owner
-		}
-	}
-	return nil
-}
-
 func (m *matcher) removeMessage(found *message) {
 	if found.node.list != nil {
 		found.node.unlink()
@@ -221,6 +234,9 @@ func (m *matcher) arrive(msg *message) {
 
 func (m *matcher) pair(r *request, msg *message) {
 	switch {
+	case msg.sender != 0 && (msg.rts.timed || r.buf.Timed) && !msg.rts.confirmed && !msg.from.lost:
+		m.reserve(r, msg)
+		return
 	case r.outgrownBy(&msg.envelope, msg.size):
 		r.state, r.claim, r.peer = claimed, msg, msg.from
 		m.e.progress.changed(r)
@@ -234,36 +250,34 @@ func (m *matcher) pair(r *request, msg *message) {
 }
 
 func (m *matcher) keep(msg *message) {
-	if (len(m.e.comms.revoked) > 0 || m.e.phase != running) && m.dropIfUnwanted(msg) {
-		return
-	}
-	if m.unexpected.push(&msg.node); msg.node.key == m.expected.node.key {
-		m.stopExpecting()
-	}
-	m.e.progress.noteUnexpected()
 	m.probes.each(func(probe *request) {
 		if probe.node.key.matches(msg.node.key) {
 			probe.admit(&msg.envelope, msg.size)
 			probe.abort(nil)
 		}
 	})
+	if c := m.e.comms.latest; (c == nil || c.id != msg.node.key.context || c.err != nil) && m.dropIfUnwanted(msg) {
+		return
+	}
+	if m.unexpected.push(&msg.node); msg.node.key == m.expected.node.key {
+		m.stopExpecting()
+	}
+	m.e.progress.noteUnexpected()
 }
 
-// dropIfUnwanted drops a message whose context is revoked, or any once the engine drains.
+// dropIfUnwanted drops a message whose context is revoked or closed.
 func (m *matcher) dropIfUnwanted(msg *message) bool {
-	why, revoked := m.e.comms.revocation(msg.node.key)
-	if revoked {
-		m.drop(msg, rejectRevoked, why)
-	} else if m.e.phase != running {
-		m.drop(msg, rejectClosed, 0)
+	reason, why, rejected := m.e.comms.rejects(msg.node.key.context)
+	if rejected {
+		m.drop(msg, reason, why)
 	}
-	return revoked || m.e.phase != running
+	return rejected
 }
 
 func (m *matcher) drop(msg *message, reason uint16, why cause) {
 	m.removeMessage(msg)
 	if msg.sender != 0 {
-		msg.from.send(control{kind: kindReject, flag: reason, sender: msg.sender, length: uint64(why)})
+		msg.from.send(control{kind: kindReject, flag: reason, sender: msg.sender, offset: uint64(why), length: uint64(msg.envelope.serial())})
 	} else {
 		msg.from.repay(charge(msg.size))
 	}
@@ -280,12 +294,16 @@ func (m *matcher) newMessage(from *peer, env *envelope, size, n int) (msg *messa
 		msg = &message{data: make([]byte, 0, 1<<class)}
 		msg.node.owner = msg
 	}
-	msg.envelope, msg.size, msg.node.key = *env, size, env.key()
+	m.arrivals++
+	msg.envelope, msg.size, msg.node.key, msg.order = *env, size, env.key(), m.arrivals
 	msg.from, msg.data, msg.sender = from, msg.data[:0], 0
 	return msg
 }
 
 func (m *matcher) recycle(msg *message) {
+	if msg.sender != 0 {
+		m.e.rendezvous.announcements.delete(&msg.rts.bySender)
+	}
 	if n := cap(msg.data); m.spareBytes+charge(n) <= maxSpareBytes {
 		m.spareBytes += charge(n)
 		msg.node.next, m.spare[sizeClass(n)] = m.spare[sizeClass(n)], &msg.node
@@ -317,6 +335,16 @@ func (l *list[T]) pop() *T {
 	return n.owner
 }
 
+// insertBefore needs a member of l as next.
+func (l *list[T]) insertBefore(n, next *node[T]) {
+	if n.prev, n.next, n.list = next.prev, next, l; next.prev == nil {
+		l.first = n
+	} else {
+		next.prev.next = n
+	}
+	next.prev = n
+}
+
 func (n *node[T]) unlink() {
 	if n.prev == nil {
 		n.list.first = n.next
@@ -328,7 +356,7 @@ func (n *node[T]) unlink() {
 	} else {
 		n.next.prev = n.prev
 	}
-	n.list = nil
+	n.prev, n.next, n.list = nil, nil, nil // a stale link would keep a whole burst from the collector
 }
 
 // each lets the visitor unlink or move its member.

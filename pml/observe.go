@@ -48,6 +48,8 @@ type Operation struct {
 	// Held says that a small send waits because the receiver's Credit is used up.
 	Held    bool
 	Matched bool
+	// RDMAErrors counts this side's failures of RDMA, whose data went in fragments instead.
+	RDMAErrors int
 	// Origin started it. It is nil without Config.Observe.
 	Origin Call
 }
@@ -60,10 +62,11 @@ type call struct {
 
 // note is what is known of an observed request.
 type note struct {
-	origin    *call
-	collector *call // the latest call to ask for the result
-	method    Method
-	delivered bool
+	origin     *call
+	collector  *call // the latest call to ask for the result
+	method     Method
+	rdmaErrors int
+	delivered  bool
 	audit
 }
 
@@ -112,6 +115,12 @@ func (r *request) observeDelivery() {
 	}
 }
 
+func (r *request) observeRDMA(err error) {
+	if err != nil && r.note != nil {
+		r.note.rdmaErrors++
+	}
+}
+
 func (r *request) carriedMessage() bool {
 	return (r.role == sending || r.role == receiving) && r.rank != ProcNull && r.result.Err == nil && !r.note.verifies
 }
@@ -119,13 +128,10 @@ func (r *request) carriedMessage() bool {
 func (r *request) describe() Operation {
 	op := Operation{
 		Kind: Receiving, Peer: btl.Name{Rank: r.rank}, Comm: r.comm.id, Step: r.parent != nil, Tag: int(r.node.key.tag),
-		Size: r.buf.size(), Serial: r.serial, Matched: r.state == moving || r.state == claimed,
-	}
-	if r.node.key.context&collectiveBit != 0 {
-		op.Tag &^= agreementBit
+		Size: r.buf.size(), Serial: r.serial, Matched: r.state == moving || r.state == claimed || r.state == reserved,
 	}
 	switch {
-	case r.role == scheduling:
+	case r.role == scheduling || r.role == voting:
 		op.Kind, op.Peer.Rank = Collective, ProcNull
 	case r.role == sending:
 		op.Kind = Sending
@@ -138,7 +144,7 @@ func (r *request) describe() Operation {
 		op.Peer = r.comm.members[op.Peer.Rank]
 	}
 	if n := r.note; n != nil {
-		op.Origin, op.Path = n.origin.Call, Path{Eager: n.method == Auto, Method: n.method}
+		op.Origin, op.RDMAErrors, op.Path = n.origin.Call, n.rdmaErrors, Path{Eager: n.method == Auto, Method: n.method}
 		if p := r.e.peers.byName[op.Peer]; p != nil && p.best != nil {
 			op.Path.Module = p.best.module.Name()
 		}

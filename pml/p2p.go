@@ -23,6 +23,9 @@ type Buffer struct {
 	Type uint32
 	// Elem is the size of an element. A message must hold a whole number of them.
 	Elem uint32
+	// Timed lets the operation end soon after its context does, though the peer does not
+	// run. That costs a rendezvous one more round trip.
+	Timed bool
 }
 
 // Layout is a regular pattern of blocks, the first of which starts its buffer.
@@ -160,6 +163,7 @@ func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) (Status, er
 		}
 	}
 	r := c.newRecv(buf, from, tag)
+	r.blocking = true
 	matcher.post(r)
 	status, err := r.finish(ctx)
 	c.e.leave(call)
@@ -181,7 +185,7 @@ func (c *Comm) newRequest(as role, buf *Buffer, rank int, k key) *request {
 	r.role, r.comm, r.rank, r.node.key, r.size = as, c, int32(rank), k, buf.size()
 	// Field by field: a wide load of what has just been stored in parts would stall.
 	r.buf.Type, r.buf.Data, r.buf.Layout = buf.Type, buf.Data, buf.Layout
-	r.buf.Elem = buf.Elem
+	r.buf.Elem, r.buf.Timed = buf.Elem, buf.Timed
 	r.result.Source, r.result.Tag = int(k.source), int(k.tag)
 	return r
 }
@@ -262,6 +266,9 @@ func (r *request) takesWhole(typ uint32, size int) bool {
 // admit records a match, and returns how many of the message's bytes to store.
 func (r *request) admit(env *envelope, size int) int {
 	k := env.key()
+	if m := &r.e.matcher; m.reserved.first != nil {
+		m.overtake(r, k)
+	}
 	r.result.Source, r.result.Tag = int(k.source), int(k.tag)
 	r.result.Size, r.result.Type, r.serial = size, env.typ(), env.serial()
 	switch {
@@ -278,22 +285,9 @@ func (r *request) outgrownBy(env *envelope, size int) bool {
 	return r.elastic && size > r.size && r.buf.accepts(env.typ(), size)
 }
 
-// messageOverhead is about the size of an unexpected message without its data.
-const messageOverhead = 256
-
 func sizeClass(n int) int {
 	if n <= 32 {
 		return 5
 	}
 	return bits.Len(uint(n-1)) & 63
-}
-
-// charge is the credit that an eager message of n bytes takes: the memory it may come to occupy.
-func charge(n int) int { return messageOverhead + 1<<sizeClass(n) }
-
-// repay notes that an eager message no longer takes its charge of memory here.
-func (p *peer) repay(charge int) {
-	if p.mayOwe -= charge; p.mayOwe <= 0 {
-		p.returnCredit()
-	}
 }

@@ -3,6 +3,7 @@ package pml
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/fifo"
@@ -12,9 +13,16 @@ import (
 type peers struct {
 	e      *Engine
 	byName map[btl.Name]*peer
-	all    []*peer // in an order that a simulation can repeat
-	dead   []*peer // those lost before they had closed
+	all    []*peer          // in an order that a simulation can repeat
+	gone   fifo.Ring[*peer] // the lost of other jobs, which are forgotten in turn
+
+	unlent     int // of Config.Loans
+	nextRecall int // an index in all
 }
+
+// maxGone is enough for a communicator that is being made to learn of its members' deaths.
+// One that exists keeps those peers itself.
+const maxGone = 128
 
 // peer is another rank, or this one.
 //
@@ -27,18 +35,19 @@ type peer struct {
 	best       *lane // carries the frames. Nil until connected
 	oneFrame   int   // the largest eager message that is one frame, or -1 until the peer's hello
 	maxPayload int
-	credit     int
-	mayOwe     int    // how much more credit may come free before it is returned
 	sendSeq    uint64 // the wire has the low bits
 	recvSeq    uint64
 	greeted    bool
 	early      map[uint64][]byte // frames that overtook one on another lane
 	sends      list[request]     // with frames yet to write
 	controls   fifo.Ring[control]
+	account
 	replay
 
 	assembly assembly
 	transfers
+	silence
+	absent []int32 // of a statement that takes several frames
 
 	name     btl.Name
 	lanes    []*lane
@@ -58,8 +67,18 @@ type Route struct {
 func (t *peers) get(name btl.Name) *peer {
 	p := t.byName[name]
 	if p == nil {
-		p = &peer{e: t.e, name: name, oneFrame: -1, mayOwe: t.creditBatch()}
+		p = &peer{e: t.e, name: name, oneFrame: -1}
 		t.byName[name], t.all = p, append(t.all, p)
+	}
+	return p
+}
+
+// need is get for a peer that is to be connected.
+func (t *peers) need(name btl.Name) *peer {
+	p := t.get(name)
+	if !p.needed && p.err == nil {
+		p.needed = true
+		t.e.cfg.Need(name)
 	}
 	return p
 }
@@ -91,23 +110,46 @@ func (p *peer) lose(why error) {
 	if p.lost {
 		return
 	}
-	e, died := p.e, p.err == nil
-	if died {
+	e := p.e
+	if p.err == nil {
 		p.err = fmt.Errorf("%w: %w", ErrPeerLost, why)
-		e.peers.dead = append(e.peers.dead, p)
 		e.comms.troubled.Store(true)
 	}
 	for _, l := range p.lanes {
 		l.ep.Close()
 	}
+	e.peers.unlent += p.loan
 	*p = peer{e: e, name: p.name, oneFrame: -1, sends: p.sends, err: p.err, lost: true}
+	for _, c := range e.comms.known {
+		c.noteLoss(p)
+	}
 	e.requests.eachActive(func(r *request) {
 		if r.peer == p {
 			r.abort(p.err)
 		}
 	})
-	p.failWildcards(died)
+	p.failWildcards()
 	e.progress.signalCloser()
+	if e.phase != closed {
+		e.comms.repairRelays(p)
+		e.comms.reviewAgreements()
+		e.peers.forgetInTurn(p)
+	}
+}
+
+// died reports whether p was lost before it had closed its world.
+func (p *peer) died() bool { return p.lost && p.err != errPeerClosed } //nolint:errorlint // it is stored bare
+
+// forgetInTurn keeps a server from growing with every job that has joined it.
+func (t *peers) forgetInTurn(p *peer) {
+	if p.name.Job == t.e.cfg.Self.Job {
+		return
+	}
+	if t.gone.Push(p); t.gone.Len() > maxGone {
+		oldest := t.gone.Pop()
+		delete(t.byName, oldest.name)
+		t.all = slices.DeleteFunc(slices.Clone(t.all), func(other *peer) bool { return other == oldest })
+	}
 }
 
 // postSend starts a send.
@@ -158,6 +200,9 @@ func (p *peer) writeSend(r *request) bool {
 	p.e.progress.latest = p.best.module
 	if r.state == moving {
 		return p.writeLong(r)
+	}
+	if cost := charge(r.size); cost > p.credit && !r.synchronous && r.size <= p.best.EagerLimit && p.borrow(cost) {
+		return false
 	}
 	switch r.serial = uint32(p.sendSeq) & seqMask; {
 	case r.synchronous || charge(r.size) > p.credit || r.size > p.best.EagerLimit && !p.useGrant(r.size):
@@ -213,11 +258,3 @@ func (p *peer) writeControl(c *control) bool {
 	p.commit(frame, c.flags())
 	return true
 }
-
-func (p *peer) returnCredit() {
-	batch := p.e.peers.creditBatch()
-	p.send(control{kind: kindCredit, length: uint64(batch - p.mayOwe)})
-	p.mayOwe = batch
-}
-
-func (t *peers) creditBatch() int { return t.e.cfg.Credit / 4 }

@@ -27,14 +27,16 @@ func (r *request) pin() {
 
 // register opens the buffer to the peer. Where it cannot, the empty key leads to fragments.
 func (r *request) register(m *module, size int) {
-	if m.memory == nil || !r.plain() {
+	if m.memory == nil || !r.plain() || r.transfer.unregistrable {
 		return
 	}
 	r.pin()
 	t := r.transfer
-	if region, key, err := m.memory.Register(r.buf.Data[:size], t.rdmaKey); err == nil {
+	region, key, err := m.memory.Register(r.buf.Data[:size], t.rdmaKey)
+	if t.unregistrable = err != nil; err == nil {
 		t.registeredWith, t.region, t.rdmaKey = m, region, key
 	}
+	r.observeRDMA(err)
 }
 
 func (r *registration) deregister() {
@@ -104,6 +106,7 @@ func (l *lane) issue(r *request, start, end int, rdmaKey []byte) {
 		if t.rdmaFailed = err != nil; err == nil {
 			t.rdmaOps++
 		}
+		r.observeRDMA(err)
 		start += len(part)
 	}
 }
@@ -111,6 +114,7 @@ func (l *lane) issue(r *request, start, end int, rdmaKey []byte) {
 func (r *request) rdmaDone(err error) {
 	p, t := r.peer, r.transfer
 	t.rdmaFailed = t.rdmaFailed || err != nil
+	r.observeRDMA(err)
 	if t.rdmaOps--; t.rdmaOps > 0 {
 		return
 	}

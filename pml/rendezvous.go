@@ -23,9 +23,10 @@ import (
 // The sender keeps its buffer until it has served every CTS, and has had the FIN or a
 // CTS that is marked as the last.
 type rendezvous struct {
-	e       *Engine
-	spare   []*transfer
-	backlog []*peer // have data frames to write, and room for them
+	e             *Engine
+	announcements table[message] // each RTS that has come and is not accepted, by its sender
+	spare         []*transfer
+	backlog       []*peer // have data frames to write, and room for them
 }
 
 // transfers is the rendezvous state of one peer.
@@ -53,11 +54,13 @@ type protocol struct {
 	staged    bool  // receiver: its step combines, but the message goes to Dst whole first
 	parts     int   // sender: CTSs being served
 	finished  bool  // sender: no more will come
-	cancelled error // sender: why the RTS is being taken back
+	confirmed bool  // sender: see deadline.go
+	cancelled error // why the RTS is being taken back, or a reserved receive is to give up
 
 	rdmaOps            int
 	rdmaStart, rdmaEnd int
 	rdmaFailed         bool
+	unregistrable      bool
 
 	timedBy *tuner
 	trial   Method // what the tuner chose, which may have been impossible
@@ -89,7 +92,9 @@ func (z *rendezvous) release(r *request) {
 		r.parent.run.stage(r.step)
 	}
 	t.deregister()
-	t.protocol, r.transfer, z.spare = protocol{}, nil, append(z.spare, t)
+	if t.protocol, r.transfer = (protocol{}), nil; len(z.spare) < minShrink {
+		z.spare = append(z.spare, t)
+	}
 }
 
 func (z *rendezvous) writeRTS(r *request) bool {
@@ -97,7 +102,11 @@ func (z *rendezvous) writeRTS(r *request) bool {
 	if t.registeredWith == nil && r.size > p.best.EagerLimit && z.e.cfg.Method.byRDMA() {
 		r.register(p.best.module, r.size)
 	}
-	frame := p.reserve(kindRTS, rtsSize+len(t.rdmaKey))
+	k := kindRTS
+	if r.buf.Timed {
+		k = kindTimedRTS
+	}
+	frame := p.reserve(k, rtsSize+len(t.rdmaKey))
 	if frame == nil {
 		return false
 	}
@@ -118,8 +127,28 @@ func (z *rendezvous) onRTS(p *peer, frame []byte) bool {
 	}
 	m := z.e.matcher.newMessage(p, env, size, len(rdmaKey))
 	m.sender, m.module, m.data = sender, le.Uint16(frame[30:]), append(m.data, rdmaKey...)
+	if m.rts == nil {
+		m.rts = new(announcement)
+	}
+	*m.rts = announcement{bySender: node[message]{key: senderKey(p, sender), owner: m}, timed: kind(frame[0]) == kindTimedRTS}
+	z.announcements.insert(&m.rts.bySender)
 	z.e.matcher.arrive(m)
 	return true
+}
+
+func senderKey(p *peer, sender Handle) key {
+	return key{uint64(sender), int32(p.name.Job), p.name.Rank}
+}
+
+// findRTS returns the RTS of one send, or nil if that has been accepted or dropped.
+func (z *rendezvous) findRTS(p *peer, sender Handle) *message {
+	k := senderKey(p, sender)
+	for n := z.announcements.first(k); n != nil; n = n.next.seek(k) {
+		if n.owner.from == p {
+			return n.owner
+		}
+	}
+	return nil
 }
 
 // accept starts to move the message of an RTS into a receive.
@@ -292,29 +321,16 @@ func (r *request) stored(n int) {
 	r.end(nil)
 }
 
-func (z *rendezvous) cancel(r *request, why error) {
-	if t := r.transfer; t.cancelled == nil {
-		t.cancelled = why
-		r.peer.send(control{kind: kindCancel, sender: r.handle, offset: r.node.key.context, length: r.node.key.packed()})
-	}
-}
-
-func (z *rendezvous) onCancel(p *peer, c *control) {
-	if m := z.e.matcher.findRTS(unpackKey(c.offset, c.length), p, c.sender); m != nil && m.sender != 0 {
-		z.e.matcher.drop(m, rejectCancelled, 0)
-	}
-}
-
-func (z *rendezvous) onReject(p *peer, c *control) bool {
-	switch r := z.named(p, c.sender, sending); {
-	case r == nil || r.state != announced:
-		return false
+func (z *rendezvous) onReject(p *peer, c *control) {
+	switch r := z.announced(p, c); {
+	case r == nil:
 	case r.transfer.cancelled != nil:
 		r.end(r.transfer.cancelled)
 	case c.flag == rejectRevoked:
-		r.end(cause(c.length).err())
+		r.end(cause(c.offset).err())
+	case c.flag == rejectCommClosed:
+		r.end(errClosedThere)
 	default:
 		r.end(errPeerClosed)
 	}
-	return true
 }

@@ -4,25 +4,6 @@ import (
 	"context"
 )
 
-// Handle names a request by index and generation, so a stale one names nothing. It is never 0.
-type Handle uint64
-
-const generation = 1 << 32
-
-// requests is the table of all requests.
-//
-// One that has begun ends exactly once, and only when no module or peer can touch its
-// buffer. Pending work has no index by peer or communicator: a loss or a revocation
-// scans the table, which keeps that cost off every message.
-type requests struct {
-	e      *Engine
-	all    []*request
-	free   *node[request] // a list of our own, since the collector empties a sync.Pool
-	active int            // have begun and not ended
-	moving int            // those of them that are past their match
-	callbacks
-}
-
 type role uint8
 
 const (
@@ -30,6 +11,7 @@ const (
 	receiving
 	probing
 	scheduling
+	voting
 )
 
 type state uint8
@@ -43,8 +25,10 @@ const (
 	queued    // a send, of which nothing has left
 	announced // a send whose RTS waits for its match
 	posted    // a receive or probe, waiting for a message
+	reserved  // a receive whose match the sender has yet to confirm
 	moving    // matched: it can no longer be cancelled
 	stepping  // a schedule that is running
+	agreeing  // an agreement
 )
 
 func (s state) active() bool { return s > ended }
@@ -63,10 +47,12 @@ type operation struct {
 	role  role
 
 	synchronous bool // a send that waits for its match
-	blocking    bool // a send whose caller waits, so that its frame is not held back
+	blocking    bool // its caller waits, so that a frame is not held back
 	elastic     bool // a receive that is claimed, not truncated, by a larger message
 	persistent  bool
 	freed       bool // the program has let go of it
+	overtaken   bool // see deadline.go
+	drained     bool // Drain waits for it
 
 	rank       int32  // as the caller gave it
 	serial     uint32 // of its message
@@ -75,13 +61,13 @@ type operation struct {
 	peer       *peer // nil for a wildcard that has not matched
 	buf        Buffer
 	size       int    // of buf
-	order      uint64 // in the matcher's index, or 0
+	order      uint64 // of a receive, among all that were posted
 	result     Result
 
 	transfer *transfer // of a message that takes several frames
-	claim    *message
-	run      *run     // of a schedule
-	parent   *request // the schedule that this is a step of
+	claim    *message  // of a receive that is claimed or reserved
+	run      *run      // of a schedule
+	parent   *request  // the schedule that this is a step of
 	step     *Step
 	combine  func(dst, a, b []byte) // if the step combines its message as it comes
 	watch    *watch
@@ -114,53 +100,6 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
-
-func (t *requests) get() *request {
-	n := t.free
-	if n == nil {
-		return t.grow()
-	}
-	t.free = n.next
-	return n.owner
-}
-
-func (t *requests) grow() *request {
-	r := &request{e: t.e, handle: generation | Handle(len(t.all))}
-	r.node.owner = r
-	t.all = append(t.all, r)
-	return r
-}
-
-func (t *requests) put(r *request) {
-	r.operation = operation{}
-	if r.handle += generation; r.handle < generation {
-		r.handle += generation
-	}
-	r.node.next, t.free = t.free, &r.node
-}
-
-func (t *requests) find(h Handle) *request {
-	if i := int(uint32(h)); i < len(t.all) && t.all[i].handle == h && t.all[i].state != unused {
-		return t.all[i]
-	}
-	return nil
-}
-
-// held returns the request that the program holds by h, or nil.
-func (t *requests) held(h Handle) *request {
-	if r := t.find(h); r != nil && !r.freed {
-		return r
-	}
-	return nil
-}
-
-func (t *requests) eachActive(visit func(*request)) {
-	for _, r := range t.all {
-		if r.state.active() {
-			visit(r)
-		}
-	}
-}
 
 func (r *request) begin(s state) {
 	r.state = s
@@ -211,7 +150,7 @@ func (r *request) end(err error) {
 		r.observeEnd()
 	}
 	if e.requests.active--; e.phase != running {
-		e.progress.signalCloser()
+		r.tellDrain()
 	}
 	if r.parent != nil {
 		e.scheduler.stepEnded(r)
@@ -266,8 +205,10 @@ func (r *request) await(ctx context.Context, last bool) {
 		case r.freed:
 			r.attendants--
 			return
+		case ctx == nil && r.canGiveUp():
+			r.awaitAnswer(last)
 		case !e.progress.waitFor(ctx, r, last) && r.handle == h:
-			r.cancel(ctx.Err())
+			r.expire(ctx.Err())
 			ctx = nil
 		}
 	}
@@ -288,7 +229,7 @@ func (r *request) failure() error {
 	switch r.role {
 	case sending:
 		f.Kind, f.Source, f.Tag, f.Stored = Sending, int(r.rank), int(r.node.key.tag), r.size
-	case scheduling:
+	case scheduling, voting:
 		f.Kind = Collective
 	}
 	return f
@@ -296,13 +237,19 @@ func (r *request) failure() error {
 
 // cancel ends r with err if it is not matched yet. Once an RTS has left, the receiver decides.
 func (r *request) cancel(err error) {
-	switch r.state {
-	case queued, posted:
+	switch s := r.state; {
+	case s == queued || s == posted:
 		r.abort(err)
-	case announced:
+	case s == announced:
 		r.e.rendezvous.cancel(r, err)
-	case stepping:
+	case s == reserved && !r.overtaken:
+		r.e.matcher.putBack(r, err)
+	case s == moving && r.role == sending && r.node.list != nil && !r.freed:
+		r.finishFromCopy()
+	case s == stepping:
 		r.failSchedule(Result{Source: ProcNull, Err: err})
+	case s == agreeing:
+		r.leaveAgreement(err)
 	}
 }
 
@@ -313,6 +260,8 @@ func (r *request) abort(err error) {
 		return // its caller is about to find the peer lost
 	case r.state == posted:
 		r.e.matcher.unpost(r)
+	case r.state == reserved:
+		r.e.matcher.recycle(r.unreserve())
 	case r.node.list != nil:
 		r.node.unlink()
 	case r.transfer != nil && r.transfer.rdmaOps > 0:

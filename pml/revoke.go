@@ -1,6 +1,10 @@
 package pml
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
 
 // A communicator has two contexts that can be revoked. Revoke ends both. A collective
 // that loses a rank ends only that of the collectives, in which others would wait for
@@ -24,19 +28,22 @@ func (c cause) err() error {
 	return c
 }
 
+// covers reports whether c ends all that other does.
+func (c cause) covers(other cause) bool { return c < 0 || other >= 0 }
+
 // Revoke ends every unmatched operation on c with ErrRevoked, on all its ranks, for good.
 func (c *Comm) Revoke() {
 	c.e.progress.lock()
 	defer c.e.progress.leave()
-	c.revoke(byProgram, true)
+	c.revoke(byProgram)
 }
 
 // Follow has c revoked whenever leader is, or has been.
 func (c *Comm) Follow(leader *Comm) {
 	c.e.progress.lock()
 	defer c.e.progress.leave()
-	if c.leader = leader; c.e.comms.revoked[leader.id] == byProgram {
-		c.revoke(byProgram, false)
+	if c.leader = leader; leader.revoked {
+		c.revoke(byProgram)
 	}
 }
 
@@ -55,28 +62,21 @@ func (c *Comm) trouble(rank int) error {
 	if c.revoked {
 		return ErrRevoked
 	}
-	if p := c.e.peers.byName[c.members[rank]]; p != nil && p.lost {
+	if p := c.knownPeer(rank); p != nil && p.lost {
 		return p.err
 	}
 	return nil
 }
 
-// revoke passes the news on. The rank where it starts tells all others, since some
-// may have closed c and relay nothing. They tell their neighbours at each power of
-// two, in case that rank dies first.
-func (c *Comm) revoke(why cause, origin bool) {
-	e := c.e
-	if c.revoked || why >= 0 && c.broken != nil || e.phase == closed {
+func (c *Comm) revoke(why cause) {
+	if known, ended := c.revocation(collectiveBit); ended && known.covers(why) || c.e.phase == closed {
 		return
 	}
-	c.mark(why)
-	e.comms.revokeContexts(c.id, why)
-	n := len(c.members)
-	for ahead := 1; ahead < n; ahead++ {
-		if behind := n - ahead; origin || ahead&(ahead-1) == 0 || behind&(behind-1) == 0 {
-			c.peer((int(c.rank) + ahead) % n).send(control{kind: kindRevoke, offset: c.id, length: uint64(why)})
-		}
+	if c.mark(why); c.members != nil {
+		c.spread(why)
 	}
+	c.e.comms.endOperations(c.id, why)
+	c.dropUnwanted()
 }
 
 func (c *Comm) mark(why cause) {
@@ -89,47 +89,57 @@ func (c *Comm) mark(why cause) {
 	}
 }
 
-func (t *comms) onRevoke(id uint64, why cause) {
-	if c := t.open[id]; c != nil {
-		c.revoke(why, false)
-	} else {
-		t.revokeContexts(id, why)
+// revocation reports whether a context of c has been revoked, and why.
+func (c *Comm) revocation(context uint64) (cause, bool) {
+	if c.revoked {
+		return byProgram, true
 	}
+	why, broken := c.broken.(cause) //nolint:errorlint // mark stores it bare
+	return why, broken && context&collectiveBit != 0
 }
 
-func (t *comms) revokeContexts(id uint64, why cause) {
-	if known, ok := t.revoked[id]; ok && (known < 0 || why >= 0) {
-		return
+func (t *comms) onRevoke(from *peer, frame *control) bool {
+	id, why, c := frame.offset, cause(frame.length), t.find(frame.offset)
+	if c == nil {
+		t.endOperations(id, why)
+	} else {
+		c.revoke(why)
 	}
-	t.revoked[id] = why
+	switch {
+	case frame.flag == noAnswer:
+	case frame.flag > downwards:
+		return false
+	case c != nil && c.members == nil && !c.closed:
+		c.keepEarly(from, *frame)
+	default:
+		t.answerRelay(from, frame, c != nil && c.members != nil)
+	}
+	return true
+}
+
+// endOperations is also for a communicator that is closed, and still has some running.
+func (t *comms) endOperations(id uint64, why cause) {
 	t.troubled.Store(true)
 	t.e.matcher.stopExpecting()
-	for _, c := range t.open {
-		if why == byProgram && c.leader != nil && c.leader.id == id {
-			c.revoke(why, false)
+	for _, other := range slices.Sorted(maps.Keys(t.known)) {
+		if c := t.known[other]; why == byProgram && c != nil && c.leader != nil && c.leader.id == id {
+			c.revoke(why)
 		}
 	}
 	t.e.requests.eachActive(func(r *request) {
-		if r.comm.id != id {
+		if r.comm.id != id || r.state == agreeing {
 			return
 		}
-		r.comm.mark(why) // it may be closed, and still have operations running
-		if _, ended := t.revocation(r.node.key); ended {
-			if r.state == announced {
-				// The receiver must know first, or a later message would take this one's place.
-				r.peer.send(control{kind: kindRevoke, offset: id, length: uint64(why)})
-			}
-			r.cancel(why.err())
+		r.comm.mark(why)
+		if _, ended := r.comm.revocation(r.node.key.context); !ended {
+			return
+		}
+		if r.state == announced {
+			// The receiver must know first, or a later message would take this one's place.
+			r.peer.send(control{kind: kindRevoke, offset: id, length: uint64(why)})
+		}
+		if r.cancel(why.err()); r.canGiveUp() {
+			r.giveUp()
 		}
 	})
-	t.e.matcher.eachMessage(func(m *message) { t.e.matcher.dropIfUnwanted(m) })
-}
-
-// revocation reports whether messages with key k have been revoked, and why.
-func (t *comms) revocation(k key) (cause, bool) {
-	why, ok := t.revoked[k.context&^collectiveBit]
-	if k.context&collectiveBit == 0 {
-		return why, ok && why < 0
-	}
-	return why, ok && k.tag&agreementBit == 0
 }

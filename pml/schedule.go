@@ -45,8 +45,8 @@ type Schedule struct {
 	// UserOp says that Combine is the program's code, which runs on whole steps and
 	// without the lock. The schedule then has no RecvAfter or RecvBefore.
 	UserOp bool
-	// A resilient schedule outlasts revocation, and takes zeros from a lost rank.
-	resilient bool
+	// Timed is as in a Buffer.
+	Timed bool
 	// Release, if set, is called under the engine's lock when a schedule from Start has ended.
 	Release func()
 	// Claim is for Config.Strict, and may be nil.
@@ -88,9 +88,6 @@ type run struct {
 // ErrDisagree says that a rank's side of a collective does not fit this one.
 var ErrDisagree = fmt.Errorf("%w: the ranks' calls differ", ErrInvalid)
 
-// agreementBit is set in the tags of resilient schedules, which are counted apart.
-const agreementBit = 1 << 30
-
 // Run runs a schedule to its end. A failure, or the end of ctx, revokes c, since the
 // other ranks would wait for ever; the loss of a rank revokes only its collectives.
 // The Failure then describes the step that failed.
@@ -121,13 +118,8 @@ func (z *scheduler) start(c *Comm, s *Schedule, detached bool) *request {
 	run.schedule, run.comm, run.request = s, c, nil
 	run.next, run.pending, run.signature, run.detached = 0, 1, signature(s.Type, s.Stamp), detached
 	// A tag keeps collectives apart that run at the same time.
-	if run.key.context, run.key.source = c.id|collectiveBit, c.rank; s.resilient {
-		c.agreements++
-		run.key.tag = int32(c.agreements%agreementBit | agreementBit)
-	} else {
-		c.collectives++
-		run.key.tag = int32(c.collectives % agreementBit)
-	}
+	c.collectives++
+	run.key = key{c.id | collectiveBit, c.rank, int32(c.collectives & math.MaxInt32)}
 	if detached || c.err != nil || c.broken != nil || z.e.current != nil {
 		z.hold(run)
 	}
@@ -144,14 +136,11 @@ func (z *scheduler) hold(run *run) *request {
 	if r.buf.Type, r.buf.Elem = s.Type, s.Elem; !run.detached {
 		r.attendants = 1
 	}
-	if !s.resilient {
-		r.result.Err = cmp.Or(c.err, c.broken)
-	} else if z.e.comms.open[c.id] != c {
-		r.result.Err = errCommClosed
-	}
+	r.result.Err = cmp.Or(c.err, c.broken)
 	r.begin(stepping)
 	run.request = r
 	z.running++
+	c.running++
 	return r
 }
 
@@ -202,6 +191,8 @@ func (z *scheduler) advance(run *run, waits bool) *request {
 	r := run.request
 	if r != nil && z.fence(r, waits) {
 		z.running--
+		run.comm.running--
+		run.comm.retire()
 		run.computed = 0
 		if r.end(nil); run.detached && run.schedule.Release != nil {
 			run.schedule.Release()
@@ -253,12 +244,12 @@ func (z *scheduler) post(run *run, step *Step) {
 	}
 	run.pending++
 	if k := run.key; step.Action == SendStep {
-		child := run.comm.newRequest(sending, &Buffer{Data: step.A, Type: run.signature}, step.Peer, k)
+		child := run.comm.newRequest(sending, &Buffer{Data: step.A, Type: run.signature, Timed: run.schedule.Timed}, step.Peer, k)
 		child.parent, child.step, child.blocking = r, step, true
 		child.postSend()
 	} else {
 		k.source = int32(step.Peer)
-		child := run.comm.newRequest(receiving, &Buffer{Data: step.Dst}, step.Peer, k)
+		child := run.comm.newRequest(receiving, &Buffer{Data: step.Dst, Timed: run.schedule.Timed}, step.Peer, k)
 		if child.parent, child.step, child.combine = r, step, run.schedule.combineOf(step); child.combine != nil {
 			child.buf.Elem = r.buf.Elem
 		}
@@ -289,11 +280,7 @@ func (r *request) judgeStep() {
 	if r.role == receiving && (got.Err == nil || got.Err == ErrTruncate) { //nolint:errorlint // it is not wrapped yet
 		got.Err = run.check(got.Type, got.Size, r.size)
 	}
-	switch {
-	case got.Err == nil:
-	case run.schedule.resilient && errors.Is(got.Err, ErrPeerLost):
-		clear(r.step.Dst)
-	default:
+	if got.Err != nil {
 		got.Source, got.Stored = int(r.rank), r.size
 		r.parent.failSchedule(*got)
 	}
@@ -325,8 +312,8 @@ func (r *request) failSchedule(failure Result) {
 	case errors.Is(failure.Err, ErrPeerLost):
 		why = cause(failure.Source)
 	default:
-		why, told = byProgram, errors.Is(failure.Err, ErrRevoked)
+		why = byProgram
 	}
 	r.result = failure
-	r.comm.revoke(why, !told)
+	r.comm.revoke(why)
 }

@@ -16,8 +16,15 @@ type network struct {
 	flaky    int // the percentage of registrations and RDMA operations that fail
 }
 
-func (w *world) later() int  { return w.now + w.IntN(w.maxDelay+1) }
-func (w *world) fails() bool { return w.IntN(100) < w.flaky }
+func (w *world) later() int { return w.now + w.IntN(w.maxDelay+1) }
+
+func (w *world) fails() bool {
+	fails := w.IntN(100) < w.flaky
+	if fails {
+		w.faults++
+	}
+	return fails
+}
 
 type event struct {
 	due int
@@ -156,7 +163,8 @@ func (ep *endpoint) Reserve(n int) ([]byte, error) {
 
 func (ep *endpoint) Commit(btl.Flags) {
 	w, frame, far := ep.owner.w, ep.reserved, ep.far
-	w.frames++
+	ep.owner.frames++
+	ep.owner.bytes += len(frame)
 	w.trail = w.trail*31 + uint64(w.now+len(frame))
 	ep.owner.quiet = 0
 	ep.inFlight += len(frame)

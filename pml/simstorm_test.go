@@ -15,6 +15,7 @@ import (
 type storm struct {
 	w       *world
 	maxSize int
+	timed   int // the percentage of calls with a deadline
 	revoked bool
 	letters map[letter]*fate
 }
@@ -66,6 +67,8 @@ func (s *storm) run(m *member) {
 		case roll < 280:
 			p.receive(s.w.IntN(len(m.ids)+1) - 1)
 		case len(p.active) == 0:
+		case roll < 300:
+			m.engine.Expire(p.active[s.w.IntN(len(p.active))].handle, s.w.IntN(4) > 0)
 		case roll < 330:
 			m.engine.Cancel(p.active[s.w.IntN(len(p.active))].handle)
 		default:
@@ -104,6 +107,7 @@ func (p *stormer) send(to, tag, size int) {
 		buf, size = strided(size), size/3*3
 	}
 	p.w.scribble(buf.Data)
+	buf.Timed = p.w.IntN(100) < p.timed
 	f := &fate{data: contents(buf, size)}
 	p.letters[letter{p.id, p.ids[to], tag}] = f
 	p.active = append(p.active, &pending{handle: p.comm.Isend(&buf, to, tag, p.w.IntN(5) == 0), sent: f, buf: buf})
@@ -125,7 +129,7 @@ func (p *stormer) receive(from int) {
 	case 1:
 		r.buf.Data = r.buf.Data[:p.maxSize/16]
 	}
-	r.buf.Elem = 1
+	r.buf.Elem, r.buf.Timed = 1, p.w.IntN(100) < p.timed
 	r.handle = p.comm.Irecv(&r.buf, from, pml.AnyTag)
 	p.active, p.receives = append(p.active, r), append(p.receives, r)
 }
@@ -169,7 +173,7 @@ func (p *stormer) ended(i int, status pml.Status, err error) {
 	switch err := result.Err; {
 	case r.sent != nil:
 		r.sent.err, r.sent.ended = err, true
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled), errors.Is(err, pml.ErrWithdrawn):
 	case errors.Is(err, pml.ErrRevoked) && p.revoked:
 		p.stopped = true
 	case errors.Is(err, pml.ErrPeerLost) && w.ranks[p.ids[result.Source]].dead:

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -23,7 +21,6 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first seed of the simulation")
 	seeds     = flag.Uint64("seeds", 200, "how many seeds to simulate")
-	ranks     = flag.Int("ranks", 256, "how many ranks to simulate at scale")
 )
 
 func TestSimulation(t *testing.T) {
@@ -43,7 +40,7 @@ func TestSimulationReplaysExactly(t *testing.T) {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func randomWorld(seed uint64) *world {
+func randomWorld(seed uint64, mostRanks int) *world {
 	random := rand.New(rand.NewPCG(seed, 0))
 	net := network{capacity: pick(random, 1, 2000, 1<<20), maxDelay: pick(random, 0, 5, 60), flaky: pick(random, 0, 0, 30)}
 	limits := btl.Limits{
@@ -59,11 +56,11 @@ func randomWorld(seed uint64) *world {
 		net.lanes = []btl.Limits{limits}
 	}
 	var w *world
-	cfg := pml.Config{Credit: pick(random, 0, 2000, 1<<20), Method: pick(random, pml.Auto, pml.Method(random.IntN(int(pml.Put)+1)))}
+	cfg := pml.Config{Credit: pick(random, 0, 2000, 1<<20), Loans: pick(random, 0, 3000, 20_000), Method: pick(random, pml.Auto, pml.Method(random.IntN(int(pml.Put)+1)))}
 	if random.IntN(8) == 0 {
 		cfg.Observe, cfg.Strict = func() pml.Call { return observer{w} }, random.IntN(2) == 0
 	}
-	w = newWorld(random, 1+random.IntN(6), net, cfg)
+	w = newWorld(random, 1+random.IntN(mostRanks), net, cfg)
 	return w
 }
 
@@ -78,7 +75,7 @@ type member struct {
 }
 
 func simulate(seed uint64) (*world, error) {
-	w := randomWorld(seed)
+	w := randomWorld(seed, 6)
 	deaths, cuts := pick(w.Rand, 0, 0, 300, 2000), pick(w.Rand, 0, 30, 300)
 	w.mishap = func() {
 		if deaths > 0 && w.IntN(deaths) == 0 && len(w.survivors()) > 1 {
@@ -95,7 +92,7 @@ func simulate(seed uint64) (*world, error) {
 			rounds = append(rounds, pick(w.Rand, randomCollective, randomScript)(w))
 			continue
 		}
-		s := &storm{w: w, maxSize: pick(w.Rand, 100, 1000, 4000), letters: map[letter]*fate{}}
+		s := &storm{w: w, maxSize: pick(w.Rand, 100, 1000, 4000), timed: pick(w.Rand, 0, 50, 100), letters: map[letter]*fate{}}
 		if w.IntN(150) == 0 {
 			s.maxSize = 300 << 10 // enough for stripes and acks
 		}
@@ -116,6 +113,12 @@ func simulate(seed uint64) (*world, error) {
 	for _, s := range storms {
 		errs = append(errs, s.check())
 	}
+	return w, errors.Join(append(errs, w.compare(members))...)
+}
+
+// compare checks the survivors, once the world is at rest.
+func (w *world) compare(members []*member) error {
+	var errs []error
 	survivors := w.survivors()
 	for _, r := range survivors {
 		m := members[r.id]
@@ -126,7 +129,7 @@ func simulate(seed uint64) (*world, error) {
 			errs = append(errs, fmt.Errorf("rank %d: a buffer was written after its request had ended", m.id))
 		}
 	}
-	return w, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 func (r *rank) join() *member {
@@ -140,7 +143,9 @@ func (r *rank) join() *member {
 func (m *member) shrink(round int) {
 	m.quiet = 0
 	yes := m.w.IntN(8) > 0
-	a, handle := m.comm.Agree(yes, uint64(round+1)<<20|uint64(m.id)<<1)
+	next := uint64(round+1) << 20
+	m.engine.Expect(next)
+	a, handle := m.comm.Agree(yes, uint64(m.id))
 	if _, err := m.engine.Wait(context.Background(), handle); err != nil || a.Yes() && !yes {
 		m.w.failf("rank %d: the agreement passed over a veto, or failed: %v", m.id, err)
 	}
@@ -158,7 +163,7 @@ func (m *member) shrink(round int) {
 		m.w.failf("rank %d: %v", m.id, err)
 	}
 	m.ids, m.place = ids, slices.Index(ids, m.id)
-	m.comm = m.engine.NewComm(a.ID(), m.place, names)
+	m.comm = m.engine.NewComm(next, m.place, names)
 }
 
 func addBytes(dst, a, b []byte) {
@@ -228,7 +233,7 @@ func (m *member) runOrStart(s *pml.Schedule) error {
 	if m.w.strict {
 		s.Claim = &pml.Claim{Terms: "the same"}
 	}
-	if m.w.IntN(3) > 0 {
+	if s.Timed = m.w.IntN(4) == 0; m.w.IntN(3) > 0 {
 		return m.comm.Run(context.Background(), s)
 	}
 	handle := m.comm.Start(s)
@@ -237,59 +242,4 @@ func (m *member) runOrStart(s *pml.Schedule) error {
 	}
 	_, _, err := m.engine.WaitAny(context.Background(), []pml.Handle{handle}) // which does none of its computing
 	return err
-}
-
-// scale runs a Barrier and an Allreduce on n ranks, each on a host of its own.
-func scale(t testing.TB, n int) (framesPerRank, bytesPerRank float64) {
-	var before, after runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&before)
-	lanes := []btl.Limits{{MaxPayload: 8192, EagerLimit: 8192}}
-	w := newWorld(rand.New(rand.NewPCG(1, 0)), n, network{lanes: lanes, capacity: 1 << 20}, pml.Config{Credit: 64 << 20 / n})
-	hosts, total := make([]int, n), byte(0)
-	for i := range hosts {
-		hosts[i], total = i, total+byte(i%7)
-	}
-	finished := 0
-	require.NoError(t, w.run(func(r *rank) {
-		comm, group, pool := r.engine.NewComm(0, r.id, w.names), coll.NewGroup(r.id, hosts, false, algo.Forced{}), new(coll.Pool)
-		barrier, reduction, sum := pool.Get(group, pml.AnyType, 1), pool.Get(group, pml.AnyType, 1), []byte{byte(r.id % 7)}
-		barrier.Barrier()
-		reduction.Allreduce(sum, sum, coll.Op{Combine: addBytes})
-		if err := errors.Join(comm.Run(t.Context(), &barrier.Schedule), comm.Run(t.Context(), &reduction.Schedule)); err != nil || sum[0] != total {
-			w.failf("rank %d got %d, not %d: %v", r.id, sum[0], total, err)
-		}
-		for finished++; finished < n; {
-			r.engine.PollOnce()
-		}
-		if framesPerRank == 0 {
-			runtime.GC()
-			runtime.ReadMemStats(&after)
-			framesPerRank, bytesPerRank = float64(w.frames)/float64(n), float64(after.HeapAlloc-before.HeapAlloc)/float64(n)
-			for _, other := range w.ranks {
-				other.post(w.now, func() {})
-			}
-		}
-		runtime.KeepAlive(group)
-	}, 1e9))
-	return framesPerRank, bytesPerRank
-}
-
-func TestManyRanksNeedFewMessagesEach(t *testing.T) {
-	frames, _ := scale(t, *ranks)
-	rounds := math.Ceil(math.Log2(float64(*ranks)))
-	// A round is one message in each collective, and greetings to at most three new peers.
-	require.LessOrEqual(t, frames, 5*rounds)
-}
-
-func BenchmarkScale(b *testing.B) {
-	for _, n := range []int{64, 512, 4096} {
-		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			for b.Loop() {
-				frames, memory := scale(b, n)
-				b.ReportMetric(frames, "frames/rank")
-				b.ReportMetric(memory/1024, "KiB/rank")
-			}
-		})
-	}
 }

@@ -23,7 +23,7 @@ type world struct {
 	ranks   []*rank
 	names   []btl.Name
 	awake   []*rank
-	frames  int
+	faults  int    // of RDMA
 	trail   uint64 // a hash of when each frame was sent
 	failure error
 	strict  bool
@@ -45,6 +45,8 @@ type rank struct {
 	asleep  bool
 	dead    bool
 	drained bool
+
+	frames, bytes int // that it has sent
 }
 
 // killed unwinds the coroutine of a rank.
@@ -62,6 +64,7 @@ func newWorld(random *rand.Rand, n int, net network, cfg pml.Config) *world {
 		}
 		r.engine = pml.NewUnattended(cfg)
 		r.engine.ComputeBy(func(compute func()) { r.post(w.later(), compute) })
+		r.engine.Expect(0)
 		r.engine.AddModule(&r.module)
 		w.ranks, w.names = append(w.ranks, r), append(w.names, cfg.Self)
 	}

@@ -86,7 +86,7 @@ func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
 		if r.role == scheduling {
 			return // its steps say more
 		}
-		held, op := r, r.describe()
+		held, ops := r, r.waitsFor()
 		if r.parent != nil {
 			held = r.parent
 		}
@@ -94,7 +94,7 @@ func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
 		for _, w := range held.waiters {
 			own = append(own, waitOf(w))
 		}
-		if own == nil && e.progress.closer != nil {
+		if own == nil && e.progress.closer != nil && held.drained {
 			own = append(own, waitOf(e.progress.closer))
 		}
 		if own == nil && held.watch != nil && held.watch.done != nil {
@@ -105,7 +105,7 @@ func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
 			own = append(own, byChannel[held])
 		}
 		for _, w := range own {
-			w.For = append(w.For, op)
+			w.For = append(w.For, ops...)
 		}
 		if own != nil && r.state == posted && r.parent == nil && len(wanted) < maxWanted {
 			wanted = append(wanted, wantedReceive{r, own[0]})
@@ -118,6 +118,19 @@ func (e *Engine) Snapshot() (waits []*Wait, unmatched int) {
 		}
 	}
 	return waits, e.matcher.findNearMisses(wanted)
+}
+
+func (r *request) waitsFor() (ops []Operation) {
+	op := r.describe()
+	if r.state != agreeing {
+		return append(ops, op)
+	}
+	a := r.agreement()
+	for _, rank := range a.awaited {
+		op.Kind, op.Step, op.Tag, op.Peer = Receiving, true, int(a.number), r.comm.members[rank]
+		ops = append(ops, op)
+	}
+	return ops
 }
 
 // These bound the search for near misses, among what may be millions of messages.

@@ -17,6 +17,7 @@ type waiter struct {
 	parked  bool
 	bell    chan struct{}
 	next    *waiter // in the spare list
+	below   int     // how many follow it there
 	parking parking
 }
 
@@ -29,7 +30,14 @@ func (p *progress) newWaiter(last bool) *waiter {
 	return w
 }
 
-func (p *progress) releaseWaiter(w *waiter) { w.next, p.spare = p.spare, w }
+func (p *progress) releaseWaiter(w *waiter) {
+	if w.next, w.below = p.spare, 0; w.next != nil {
+		w.below = w.next.below + 1
+	}
+	if w.below < minShrink {
+		p.spare = w
+	}
+}
 
 // waitFor is wait for the next change in a request.
 func (p *progress) waitFor(ctx context.Context, r *request, last bool) bool {

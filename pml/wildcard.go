@@ -1,11 +1,22 @@
 package pml
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/rankwire/rankwire/btl"
+)
 
 // A receive from AnySource may be waiting for a rank that has died, and nobody can
 // know. So each death fails the wildcard receives that are posted on a communicator,
 // or else the next one that would wait, and names the rank as the source. Later ones
 // wait for the survivors, unless there are none.
+
+// deaths are those among a communicator's members.
+type deaths struct {
+	dead     []int // ranks, whose peers are in Comm.peers
+	reported int   // of how many of them a wildcard receive has told
+	gone     int   // so many of the ranks after this one, in a ring, have died or left
+}
 
 // Lost returns why nothing more will come from a rank, or from some rank that has died, or else nil.
 func (c *Comm) Lost(rank int) error {
@@ -14,69 +25,80 @@ func (c *Comm) Lost(rank int) error {
 	if uint(rank) < uint(len(c.members)) {
 		return c.peer(rank).err
 	}
-	for _, p := range c.e.peers.dead {
-		if slices.Contains(c.members, p.name) {
-			return p.err
-		}
+	if len(c.dead) > 0 {
+		return c.peers[c.dead[0]].err
 	}
 	return nil
 }
 
+// findDead is for a new communicator.
+func (c *Comm) findDead() {
+	for rank, name := range c.members {
+		if p := c.e.peers.byName[name]; p != nil && p.died() {
+			c.peers[rank], c.dead = p, append(c.dead, rank)
+		}
+	}
+}
+
+func (c *Comm) rankOf(name btl.Name) int {
+	if rank := int(name.Rank); uint(rank) < uint(len(c.members)) && c.members[rank] == name {
+		return rank
+	}
+	return slices.Index(c.members, name)
+}
+
+// noteLoss also keeps the peer at hand, since the engine may come to forget it.
+func (c *Comm) noteLoss(p *peer) {
+	if rank := c.rankOf(p.name); rank >= 0 && (c.peers[rank] == nil || c.peers[rank] == p) {
+		if c.peers[rank] = p; p.died() && !c.lastToDieIs(p) {
+			c.dead = append(c.dead, rank)
+		}
+	}
+}
+
+func (c *Comm) lastToDieIs(p *peer) bool {
+	return len(c.dead) > 0 && c.peers[c.dead[len(c.dead)-1]] == p
+}
+
 // failWildcards runs when p has died, or has left in good order.
-func (p *peer) failWildcards(died bool) {
-	if len(p.e.peers.dead) == 0 {
+func (p *peer) failWildcards() {
+	if !p.e.comms.troubled.Load() {
 		return
 	}
 	p.e.requests.eachActive(func(r *request) {
-		if r.state != posted || r.peer != nil || !slices.Contains(r.comm.members, p.name) {
+		c := r.comm
+		if r.state != posted || r.peer != nil {
 			return
 		}
-		if died {
-			r.abort(r.comm.reportDeath(r, p))
-		} else if last := r.comm.lastToDie(); last != nil {
-			r.abort(r.comm.reportDeath(r, last))
+		if c.closed {
+			c.noteLoss(p)
+		}
+		if c.lastToDieIs(p) || len(c.dead) > 0 && c.isDeserted() {
+			r.abort(c.reportDeath(r, len(c.dead)-1))
 		}
 	})
 }
 
 // failWildcard ends a wildcard receive that is about to be posted, if there is reason to.
 func (c *Comm) failWildcard(r *request) bool {
-	i := slices.IndexFunc(c.e.peers.dead, func(p *peer) bool { return !c.reported[p] && slices.Contains(c.members, p.name) })
-	p := c.lastToDie()
-	if i >= 0 {
-		p = c.e.peers.dead[i]
+	fails := c.reported < len(c.dead) || len(c.dead) > 0 && c.isDeserted()
+	if fails {
+		r.end(c.reportDeath(r, min(c.reported, len(c.dead)-1)))
 	}
-	if p != nil {
-		r.end(c.reportDeath(r, p))
-	}
-	return p != nil
+	return fails
 }
 
-func (c *Comm) reportDeath(r *request, p *peer) error {
-	if c.reported == nil {
-		c.reported = map[*peer]bool{}
-	}
-	c.reported[p] = true
-	r.result.Source = slices.Index(c.members, p.name)
-	return p.err
+func (c *Comm) reportDeath(r *request, i int) error {
+	c.reported, r.result.Source = i+1, c.dead[i]
+	return c.peers[c.dead[i]].err
 }
 
-// lastToDie returns a dead member if no other rank is left to send anything, and otherwise nil.
-func (c *Comm) lastToDie() *peer {
-	var last *peer
-	for _, p := range c.e.peers.dead {
-		if slices.Contains(c.members, p.name) {
-			last = p
-		}
+// isDeserted reports whether no other rank is left to send anything. It connects to the
+// next survivor, so that we hear when that leaves.
+func (c *Comm) isDeserted() bool {
+	others := len(c.members) - 1
+	for c.gone < others && c.peer((int(c.rank)+1+c.gone)%len(c.members)).err != nil {
+		c.gone++
 	}
-	if last == nil {
-		return nil
-	}
-	for rank := range c.members {
-		// This connects to a survivor, so that we hear when it leaves.
-		if rank != int(c.rank) && c.peer(rank).err == nil {
-			return nil
-		}
-	}
-	return last
+	return c.gone == others
 }

@@ -29,17 +29,29 @@ const (
 	kindLong
 	kindMore
 	kindRTS
+	kindTimedRTS // one that may be withdrawn
 	kindData
-	kindCTS    // control: move this range, by Put if there is a key
-	kindFIN    // control: the receiver needs nothing more of the sender's buffer
-	kindPutFIN // control: length bytes were Put
-	kindCancel // control: drop the RTS if it is unmatched. Offset and length hold its key
-	kindReject // control: the RTS was dropped, for the reason in flag, and length is the cause
-	kindCredit // control: length bytes are returned
-	kindRevoke // control: offset is the communicator, and length the cause
-	kindBye    // control: no more messages will come
-	kindAck    // control: length frames have come
-	kindGrant  // control: length more messages, whose size has offset bits, may be eager
+	kindCTS        // control: move this range, by Put if there is a key
+	kindFIN        // control: the receiver needs nothing more of the sender's buffer
+	kindPutFIN     // control: length bytes were Put
+	kindCancel     // control: drop the RTS if it is unmatched
+	kindWithdraw   // control: drop the RTS, whose send has ended
+	kindReject     // control: the RTS numbered length was dropped, for the reason in flag, and offset is the cause
+	kindMatch      // control: confirm the RTS numbered length, for the attempt in offset
+	kindUnmatch    // control: that RTS is unmatched again
+	kindConfirm    // control: the RTS will not be withdrawn, during the attempt in offset
+	kindCredit     // control: length bytes are returned
+	kindBorrow     // control: a send needs length bytes of credit
+	kindLoan       // control: length more bytes of credit, or none
+	kindRecall     // control: give up length bytes of credit
+	kindRefund     // control: length bytes are given up
+	kindRevoke     // control: offset is the communicator, length the cause, and flag as in relay.go
+	kindRelayed    // control: all beyond the sender know of that revocation
+	kindNotRelayed // control: the sender no longer has that communicator
+	kindAgree      // control: see statement.go
+	kindBye        // control: the program has closed its world
+	kindAck        // control: length frames have come
+	kindGrant      // control: length more messages, whose size has offset bits, may be eager
 )
 
 // ctsLast is the flag of a CTS that no other follows.
@@ -49,7 +61,8 @@ const ctsLast = 1
 const (
 	rejectCancelled = iota
 	rejectRevoked
-	rejectClosed
+	rejectWorldClosed
+	rejectCommClosed
 )
 
 const (
@@ -81,8 +94,6 @@ func (k kind) headerSize() int {
 }
 
 func (k key) packed() uint64 { return uint64(uint32(k.source)) | uint64(k.tag)<<32 }
-
-func unpackKey(context, packed uint64) key { return key{context, int32(packed), int32(packed >> 32)} }
 
 // control is a frame that steers, rather than carries, messages.
 type control struct {

@@ -23,7 +23,6 @@ const (
 
 // Meeting is the outcome of a contact that both sides have agreed to.
 type Meeting struct {
-	ID uint64 // random, and the same on both sides
 	// Confirmed, beside an error, says that the listener may count on the meeting all the same.
 	Confirmed bool
 }
@@ -45,7 +44,7 @@ func Check(secret, note string) error {
 }
 
 // Dial calls a listener, and waits for its decision. If that is to accept, prepare
-// runs before the listener's Accept can return, and may still call the meeting off.
+// runs before the listener's Accept can return, and may still call the meeting off. It may run again.
 func Dial(ctx context.Context, address, secret string, ours Hello, prepare func(Hello) error) (Meeting, error) {
 	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -69,24 +68,33 @@ func call(conn net.Conn, secret string, ours Hello, prepare func(Hello) error) (
 	if _, err := conn.Write(append(challenge, s.record(kindHello, ours.encode())...)); err != nil {
 		return Meeting{}, err
 	}
+	for {
+		if err := s.hearVerdict(conn, prepare); err != nil {
+			return Meeting{}, err
+		}
+		answer := kindSeal
+		if _, err = conn.Write(s.record(kindConfirm, nil)); err == nil {
+			answer, _, err = s.read(conn, kindSeal, kindLater)
+		}
+		if answer != kindLater {
+			return Meeting{Confirmed: true}, err
+		}
+	}
+}
+
+func (s signer) hearVerdict(conn net.Conn, prepare func(Hello) error) error {
 	verdict, body, err := s.read(conn, kindAccepted, kindRejected)
 	switch {
 	case err != nil:
-		return Meeting{}, err
+		return err
 	case verdict == kindRejected:
-		return Meeting{}, &RejectedError{Reason: string(body)}
+		return &RejectedError{Reason: string(body)}
 	}
 	hello, err := parseHello(body)
-	if err == nil {
-		err = prepare(hello)
+	if hello.Meeting = s.id(); err != nil {
+		return err
 	}
-	if err != nil {
-		return Meeting{}, err
-	}
-	if _, err = conn.Write(s.record(kindConfirm, nil)); err == nil {
-		_, _, err = s.read(conn, kindSeal)
-	}
-	return Meeting{ID: s.id(), Confirmed: true}, err
+	return prepare(hello)
 }
 
 // explain replaces the errors of a closed connection by the reason for which it was closed.

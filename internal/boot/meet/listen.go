@@ -15,6 +15,8 @@ const (
 	maxStrangers = 256
 	// acceptPause is how long a listener rests when the process is out of descriptors.
 	acceptPause = 50 * time.Millisecond
+	// turn is how long a caller that does not confirm may hold up another.
+	turn = 250 * time.Millisecond
 )
 
 // Listener checks callers as they come, and holds those that know the secret for Accept.
@@ -34,8 +36,9 @@ type Listener struct {
 type caller struct {
 	conn net.Conn
 	signer
-	hello Hello
-	gone  chan struct{} // closed when the read that watches the connection has ended
+	hello  Hello
+	answer chan error // of the wait for its confirmation, which also watches the connection
+	later  chan bool  // from Accept: whether it is to be held again
 }
 
 // Listen opens a TCP port.
@@ -88,19 +91,36 @@ func (l *Listener) hold(conn net.Conn) {
 	l.mu.Lock()
 	l.strangers = slices.DeleteFunc(l.strangers, func(other net.Conn) bool { return other == conn })
 	l.mu.Unlock()
-	if err == nil {
-		// A caller sends nothing before the verdict.
-		c.gone = make(chan struct{})
-		_ = conn.SetDeadline(time.Time{})
-		l.working.Go(func() { _, _ = conn.Read(make([]byte, 1)); close(c.gone) })
-		select {
-		case l.proven <- c:
-			return
-		case <-c.gone:
-		case <-l.open.Done():
-		}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Time{}) // fails only when closed, as the read will
+	for err == nil && l.offer(c) {
 	}
-	conn.Close()
+}
+
+// offer reports whether the caller has missed its turn, and has since shown that it runs.
+func (l *Listener) offer(c caller) bool {
+	c.answer, c.later = make(chan error, 1), make(chan bool, 1)
+	var err error
+	answered := make(chan struct{})
+	l.working.Go(func() {
+		_, _, err = c.read(c.conn, kindConfirm)
+		c.answer <- err
+		close(answered)
+	})
+	select {
+	case l.proven <- c:
+	case <-answered: // a caller sends nothing before the verdict
+		return false
+	}
+	select {
+	case later := <-c.later:
+		if !later {
+			return false
+		}
+	case <-l.open.Done():
+	}
+	<-answered
+	return err == nil
 }
 
 func (l *Listener) examine(conn net.Conn) (caller, error) {
@@ -121,19 +141,34 @@ func (l *Listener) examine(conn net.Conn) (caller, error) {
 	}
 	if err == nil {
 		c.hello, err = parseHello(body)
+		c.hello.Meeting = c.id()
 	}
 	return c, err
 }
 
-// Accept waits for a caller that admit agrees to, and that has not given up. The
-// text of admit's error goes to the caller, cut to MaxText bytes.
+// Accept waits for a caller that admit agrees to, and that has not given up. It is the last
+// that admit was called for. The text of admit's error goes to the caller, cut to MaxText bytes.
 func (l *Listener) Accept(ctx context.Context, ours Hello, admit func(from string, theirs Hello) error) (Meeting, error) {
-	for ctx.Err() == nil {
+	var admitted caller // zero while there is none
+	defer admitted.dismiss()
+	var overdue <-chan time.Time
+	for others := l.proven; ctx.Err() == nil; {
 		select {
-		case c := <-l.proven:
-			if c.decide(ctx, ours, admit) {
-				return Meeting{ID: c.id(), Confirmed: true}, nil
+		case c := <-others:
+			admitted.postpone()
+			if admitted = c; c.decide(ours, admit) {
+				others, overdue = nil, time.After(turn)
+			} else {
+				admitted.dismiss()
 			}
+		case <-overdue:
+			others = l.proven
+		case err := <-admitted.answer:
+			sealed := err == nil && admitted.tell(kindSeal, nil)
+			if admitted.dismiss(); sealed {
+				return Meeting{Confirmed: true}, nil
+			}
+			others = l.proven
 		case <-l.open.Done():
 			return Meeting{}, net.ErrClosed
 		case <-ctx.Done():
@@ -142,24 +177,34 @@ func (l *Listener) Accept(ctx context.Context, ours Hello, admit func(from strin
 	return Meeting{}, ctx.Err()
 }
 
-// decide reports whether both sides have agreed.
-func (c caller) decide(ctx context.Context, ours Hello, admit func(string, Hello) error) bool {
-	defer c.conn.Close()
-	_ = c.conn.SetReadDeadline(time.Now())
-	<-c.gone
-	verdict, body := kindAccepted, ours.encode()
-	if err := admit(c.conn.RemoteAddr().String(), c.hello); err != nil {
-		reason := err.Error()
-		verdict, body = kindRejected, []byte(strings.ToValidUTF8(reason[:min(len(reason), MaxText)], ""))
-	}
-	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
-	_ = c.conn.SetDeadline(time.Now().Add(patience))
-	if _, err := c.conn.Write(c.record(verdict, body)); err != nil || verdict == kindRejected {
-		return false
-	}
-	_, _, err := c.read(c.conn, kindConfirm)
+// decide reports whether the caller has been told that it is accepted.
+func (c *caller) decide(ours Hello, admit func(string, Hello) error) bool {
+	err := admit(c.conn.RemoteAddr().String(), c.hello)
 	if err == nil {
-		_, err = c.conn.Write(c.record(kindSeal, nil))
+		return c.tell(kindAccepted, ours.encode())
 	}
+	reason := err.Error()
+	c.tell(kindRejected, []byte(strings.ToValidUTF8(reason[:min(len(reason), MaxText)], "")))
+	return false
+}
+
+// tell does not wait, since a record fits the socket's buffer.
+func (c *caller) tell(k kind, body []byte) bool {
+	_ = c.conn.SetWriteDeadline(time.Now().Add(patience))
+	_, err := c.conn.Write(c.record(k, body))
 	return err == nil
+}
+
+func (c *caller) postpone() {
+	if c.conn != nil {
+		c.later <- c.tell(kindLater, nil)
+		*c = caller{}
+	}
+}
+
+func (c *caller) dismiss() {
+	if c.conn != nil {
+		c.later <- false
+		*c = caller{}
+	}
 }

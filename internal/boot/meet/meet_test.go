@@ -46,13 +46,37 @@ func serving(t *testing.T, admit func(Hello) error) (*Listener, <-chan admitted)
 func expectMeeting(t *testing.T, l *Listener, meetings <-chan admitted) uint64 {
 	t.Helper()
 	note := strings.Repeat("n", MaxText)
+	var id uint64
 	m, err := Dial(t.Context(), l.Addr(), secret, hello(note), func(theirs Hello) error {
+		id, theirs.Meeting = theirs.Meeting, 0
 		assert.Equal(t, hello("listener"), theirs)
 		return nil
 	})
 	require.NoError(t, err)
-	assert.Equal(t, admitted{Meeting{ID: m.ID, Confirmed: true}, hello(note)}, <-meetings)
-	return m.ID
+	heard := hello(note)
+	heard.Meeting = id
+	assert.Equal(t, admitted{m, heard}, <-meetings)
+	assert.True(t, m.Confirmed)
+	return id
+}
+
+func TestDiallerThatDoesNotRunHoldsNobodyUpAndJoinsLater(t *testing.T) {
+	l, meetings := serving(t, agree)
+	stopped, resume, joined := make(chan struct{}, 2), make(chan struct{}), make(chan error)
+	go func() {
+		_, err := Dial(t.Context(), l.Addr(), secret, hello("slow"), func(Hello) error {
+			stopped <- struct{}{}
+			<-resume
+			return nil
+		})
+		joined <- err
+	}()
+	<-stopped
+	expectMeeting(t, l, meetings)
+
+	close(resume)
+	require.NoError(t, <-joined)
+	assert.Equal(t, "slow", (<-meetings).theirs.Note)
 }
 
 func TestEachMeetingHasAnIDOfItsOwn(t *testing.T) {
@@ -168,7 +192,7 @@ func TestGarbageAndSilentCallersAreDroppedAndKeepNobodyOut(t *testing.T) {
 
 func TestWhatAnswersInsteadOfAListenerIsNamed(t *testing.T) {
 	for says, want := range map[string]string{
-		magic + "\x02":     "version 2, ours is 1",
+		magic + "\x01":     "version 1, ours is 2",
 		"SSH-2.0-Some\r\n": "not a Rankwire job",
 		"":                 "closed before it had accepted",
 	} {

@@ -8,6 +8,7 @@
 //	  ◀───────────────────────── signed confirmation
 //	  signed seal ─────────────▶
 //
+// A dialler that is slow to confirm, while another waits, is told to wait for a later verdict.
 // Each signature covers both challenges, so none can be replayed. The dialler
 // signs first, so a stranger who calls gets nothing from which to guess the secret.
 package meet
@@ -26,7 +27,7 @@ import (
 // The magic and the version start a challenge in every version.
 const (
 	magic   = "RWJN"
-	version = 1
+	version = 2
 )
 
 const (
@@ -51,6 +52,7 @@ const (
 	kindRejected                 // the reason
 	kindConfirm                  // empty
 	kindSeal                     // empty
+	kindLater                    // empty, in place of the seal
 )
 
 // Hello introduces one side.
@@ -58,6 +60,8 @@ type Hello struct {
 	Size    int    // of its communicator
 	Note    string // at most MaxText bytes
 	Contact []byte // how to reach its root
+	// Meeting is random, and the same on both sides. It is set in the Hello that comes.
+	Meeting uint64
 }
 
 func (h Hello) encode() []byte {

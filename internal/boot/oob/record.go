@@ -35,6 +35,8 @@ type Totals struct {
 	Elapsed time.Duration
 	Calls   map[string]Calls
 	Traffic map[Path]Traffic // as received
+	// RDMAErrors counts, for each transport, the failures that fragments have made up for.
+	RDMAErrors map[string]int
 }
 
 // Calls sums up the calls of one function.
@@ -58,4 +60,6 @@ type Traffic struct{ Messages, Bytes int }
 func (t Traffic) Plus(o Traffic) Traffic { return Traffic{t.Messages + o.Messages, t.Bytes + o.Bytes} }
 
 // NewTotals returns totals of nothing.
-func NewTotals() Totals { return Totals{Calls: map[string]Calls{}, Traffic: map[Path]Traffic{}} }
+func NewTotals() Totals {
+	return Totals{Calls: map[string]Calls{}, Traffic: map[Path]Traffic{}, RDMAErrors: map[string]int{}}
+}

@@ -9,14 +9,6 @@ func (b *Builder) Alltoall(dst, src []byte, size int) {
 	b.run(algo.Alltoall, dst, src, size, 0)
 }
 
-// Alltoallv is Alltoall with blocks of so many elements, and with dst apart from src.
-func (b *Builder) Alltoallv(dst, src []byte, dstCounts, srcCounts []int) {
-	b.stamp(algo.Alltoall, varying, 0, 0)
-	in, out := b.counted(dst, dstCounts), b.counted(src, srcCounts)
-	// No rank knows the others' sizes, so the choice cannot rest on them.
-	b.alltoall(either(b.group.forced.Algorithm[algo.Alltoall] == algo.Pairwise, algo.Pairwise, algo.Linear), &in, &out)
-}
-
 func (b *Builder) alltoall(a algo.Algorithm, dst, src *blocks) {
 	t := b.team
 	inPlace := same(dst.data, src.data)

@@ -9,13 +9,6 @@ func (b *Builder) Gather(dst, src []byte, root int) {
 	b.run(algo.Gather, dst, src, len(src), root)
 }
 
-// Gatherv is Gather with blocks of so many elements. Only the root needs counts.
-func (b *Builder) Gatherv(dst, src []byte, counts []int, root int) {
-	b.stamp(algo.Gather, varying, 0, root)
-	t, all := b.star(root), b.counted(dst, counts)
-	b.treeGather(&t, &all, src)
-}
-
 func (b *Builder) gather(a algo.Algorithm, dst, src []byte, root int) {
 	t := b.treeOrStar(a, root)
 	all := b.window(&t, dst, len(src))
@@ -26,13 +19,6 @@ func (b *Builder) gather(a algo.Algorithm, dst, src []byte, root int) {
 func (b *Builder) Scatter(dst, src []byte, root int) {
 	b.stamp(algo.Scatter, 0, len(dst), root)
 	b.run(algo.Scatter, dst, src, len(dst), root)
-}
-
-// Scatterv is the reverse of Gatherv.
-func (b *Builder) Scatterv(dst, src []byte, counts []int, root int) {
-	b.stamp(algo.Scatter, varying, 0, root)
-	t, all := b.star(root), b.counted(src, counts)
-	b.treeScatter(&t, dst, &all)
 }
 
 func (b *Builder) scatter(a algo.Algorithm, dst, src []byte, root int) {

@@ -70,7 +70,7 @@ func (s *blocks) span(from, to int) []byte {
 	if s.offsets == nil {
 		return s.data[(from-s.first)*s.size : (to-s.first)*s.size]
 	}
-	return s.data[s.offsets[from]:s.offsets[to]]
+	return s.data[s.offsets[from-s.first]:s.offsets[to-s.first]]
 }
 
 func (s *blocks) at(i int) []byte { return s.span(i, i+1) }

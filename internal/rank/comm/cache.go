@@ -48,7 +48,7 @@ func (c *Comm) RunOn(ctx context.Context, k *Collective, dst, src []byte) (err e
 	if e == nil || !e.fits(k) {
 		e = c.lookUp(t, k, len(dst), len(src))
 	}
-	if ctx != nil || c.World.Settings.Check {
+	if ctx != nil || e.builder.Timed || c.World.Settings.Check {
 		err = c.admit(ctx, k, e.builder, nil)
 	}
 	if len(src) > 0 {

@@ -130,6 +130,7 @@ func (c *Comm) admit(ctx context.Context, k *Collective, b *coll.Builder, input 
 		c.PML.Revoke() // the other ranks may have started
 		return ctx.Err()
 	}
+	b.Timed = ctx != nil && ctx.Done() != nil
 	if c.World.Settings.Check {
 		b.Claim = k.claim(input)
 	}

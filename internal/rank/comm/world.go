@@ -2,7 +2,7 @@ package comm
 
 import (
 	"errors"
-	"sync/atomic"
+	"sync"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/segment"
@@ -14,22 +14,13 @@ import (
 // World is what the communicators of one rank share.
 type World struct {
 	*wireup.Rank
-	ids      atomic.Uint64
 	builders coll.Pool
 }
 
 // NewWorld returns the communicator of all the ranks of a job.
 func NewWorld(rank *wireup.Rank) *Comm {
 	w := &World{Rank: rank}
-	return w.NewComm(w.idOf(0, 0), group.OfJob(rank.Self.Job, rank.Hosts))
-}
-
-// newID returns an id for a communicator. No other call in the job gives the same,
-// and the job's own random id sets it apart from those of other jobs.
-func (w *World) newID() uint64 { return w.idOf(w.Self.Rank, w.ids.Add(1)) }
-
-func (w *World) idOf(rank int32, count uint64) uint64 {
-	return (w.Self.Job + uint64(rank)<<42 + count) << 1
+	return w.NewComm(rank.WorldID(), group.OfJob(rank.Self.Job, rank.Hosts))
 }
 
 // NewComm makes this rank's side of a communicator, whose id is as for pml.Engine.NewComm.
@@ -37,6 +28,7 @@ func (w *World) NewComm(id uint64, g group.Group) *Comm {
 	rank := g.Rank(w.Self)
 	return &Comm{
 		PML: w.Engine.NewComm(id, rank, g.Members), World: w, Group: g, Rank: rank,
+		id: id, release: sync.OnceFunc(w.Hold(g.Members...)),
 		placement: coll.NewGroup(rank, g.Hosts, w.Oversubscribed, w.Settings.Coll),
 	}
 }

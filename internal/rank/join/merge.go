@@ -32,7 +32,8 @@ type Meeter func(ctx context.Context, ours meet.Hello, learn func(meet.Hello) er
 type merger struct {
 	side  *comm.Comm // a private copy, whose waits have no context
 	root  int
-	first bool // this side's ranks come first
+	first bool     // this side's ranks come first
+	held  []func() // release the ids and the jobs that are kept for a communicator yet to be made
 
 	// At the root:
 	ctx     context.Context // ends when that of any rank does
@@ -53,22 +54,26 @@ func Merge(ctx context.Context, c *comm.Comm, root int, first bool, contact Meet
 	if err != nil {
 		return nil, err
 	}
-	defer side.PML.Close()
+	defer side.Close()
 	// From here on no rank waits for one that has not made the call.
-	if err := c.Barrier(ctx); err != nil {
-		side.PML.Revoke()
-		return nil, err
-	}
 	m := &merger{side: side, root: root, first: first}
+	defer m.release()
 	defer m.watch(ctx)()
 	merged, err := m.merge(contact)
 	if m.bridge != nil {
 		if err != nil {
 			m.withdraw()
 		}
-		_ = m.bridge.PML.Close()
+		_ = m.bridge.Close()
 	}
 	return merged, err
+}
+
+func (m *merger) release() {
+	for _, release := range m.held {
+		release()
+	}
+	m.held = nil
 }
 
 // endings lists what a context's Err can be.
@@ -133,6 +138,7 @@ func (m *merger) merge(contact Meeter) (*comm.Comm, error) {
 	if all, err = broadcast(m, all); err != nil {
 		return nil, err
 	}
+	m.held = append(m.held, w.Engine.Expect(all.ID))
 	members, err := m.learn(all.Introductions)
 	if err := m.step(err, m.ready); err != nil {
 		return nil, err
@@ -166,12 +172,15 @@ func (m *merger) step(own error, act func() error) error {
 func (m *merger) meet(contact Meeter, ours [][]byte) (roster, error) {
 	w := m.side.World
 	meeting, err := contact(m.ctx, meet.Hello{Size: len(ours), Contact: ours[m.root]}, func(h meet.Hello) error {
+		if id := h.Meeting &^ 3; id != m.id {
+			m.release() // an earlier caller has not confirmed
+			m.id, m.held = id, append(m.held, w.Engine.Expect(id), w.Engine.Expect(id+2))
+		}
 		partner, err := w.Learn(h.Contact)
-		m.partner = partner.Name
+		m.partner, m.held = partner.Name, append(m.held, w.Hold(partner.Name))
 		return err
 	})
 	if meeting.Confirmed {
-		m.id = meeting.ID &^ 3
 		m.bridge = m.pair(m.id + 2)
 	}
 	if err != nil {
@@ -213,7 +222,7 @@ func (m *merger) learn(introductions [][]byte) (all group.Group, err error) {
 		if seen[member.Name] {
 			return all, comm.Invalid("%v is on both sides", member.Name)
 		}
-		seen[member.Name] = true
+		seen[member.Name], m.held = true, append(m.held, m.side.World.Hold(member.Name))
 		h := host{member.Name.Job, member.Host}
 		if _, known := numbers[h]; !known {
 			numbers[h] = len(numbers)
@@ -236,5 +245,5 @@ func (m *merger) withdraw() {
 	m.bridge.PML.Revoke()
 	merged := m.pair(m.id)
 	merged.PML.Revoke()
-	_ = merged.PML.Close()
+	_ = merged.Close()
 }

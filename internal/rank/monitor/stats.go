@@ -28,6 +28,9 @@ func (s *stats) add(rank int, t oob.Totals) {
 	for path, traffic := range t.Traffic {
 		s.Traffic[path] = s.Traffic[path].Plus(traffic)
 	}
+	for transport, n := range t.RDMAErrors {
+		s.RDMAErrors[transport] += n
+	}
 }
 
 func (s *stats) String() string {
@@ -48,8 +51,12 @@ func (s *stats) String() string {
 		t := s.Traffic[path]
 		traffic = append(traffic, []string{path.Transport, path.Protocol, strconv.Itoa(t.Messages), strconv.Itoa(t.Bytes)})
 	}
-	return fmt.Sprintf("statistics of %s, over %s in all\n%s\n\n%s",
-		Ranks(slices.Sorted(maps.Keys(s.ranks))), rounded(s.Elapsed), table(calls), table(traffic))
+	failures := ""
+	for _, transport := range slices.Sorted(maps.Keys(s.RDMAErrors)) {
+		failures += fmt.Sprintf("\n\n  RDMA errors on %s, whose data went in fragments instead: %d", transport, s.RDMAErrors[transport])
+	}
+	return fmt.Sprintf("statistics of %s, over %s in all\n%s\n\n%s%s",
+		Ranks(slices.Sorted(maps.Keys(s.ranks))), rounded(s.Elapsed), table(calls), table(traffic), failures)
 }
 
 // rounded keeps three digits.

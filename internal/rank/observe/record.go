@@ -119,6 +119,9 @@ func (c *call) Ended(op pml.Operation) {
 		}
 		o.totals.Traffic[path] = o.totals.Traffic[path].Plus(oob.Traffic{Messages: 1, Bytes: op.Size})
 	}
+	if op.RDMAErrors > 0 && o.Settings.Stats {
+		o.totals.RDMAErrors[op.Path.Module] += op.RDMAErrors
+	}
 	if op.Kind == pml.Sending && !op.Step && o.tracing() {
 		o.trace(oob.Event{Kind: oob.Sent, Track: c.track, Time: c.begin + apart, Arrow: arrow(o.self, op.Peer, op.Serial)})
 	}

@@ -1,7 +1,7 @@
 package rma
 
 import (
-	"encoding/binary"
+	"context"
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/reduce"
@@ -28,7 +28,9 @@ type access struct {
 	op              reduce.Op
 	mode            LockMode
 	at, size        int
+	ticket          uint32 // of a tryLock
 	operand, result []byte
+	ctx             context.Context // if not nil, ends the wait for the reply of a tryLock or a flush
 }
 
 // mapped returns count elements of a rank's part, if nothing stands in the way of using
@@ -146,7 +148,8 @@ func (w *Window) perform(p part, rank int, a *access) error {
 	case swap:
 		return w.update(p, a, swapIfEqual(a.operand[:a.size], a.operand[a.size:]))
 	case tryLock:
-		binary.NativeEndian.PutUint32(a.result, uint32(p.tryLock(rank, a.mode)))
+		holder, ticket := p.tryLock(rank, a.mode, a.ticket)
+		le.PutUint64(a.result, uint64(uint32(holder))|uint64(ticket)<<32)
 	case unlock:
 		p.unlock(a.mode)
 	case flush:

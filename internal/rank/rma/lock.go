@@ -2,7 +2,6 @@ package rma
 
 import (
 	"context"
-	"encoding/binary"
 	"time"
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
@@ -14,39 +13,51 @@ const (
 	maxLockPause = 500 * time.Microsecond
 	// Readers are not known by name. So after a death, waiting this long for them is an error.
 	readerPatience = 500 * time.Millisecond
-	// A writer that has not come for a free lock in this time has probably given up.
-	writerPatience = 20 * maxLockPause
+	// ticketAfter is long enough that brief contention need not pass the lock round in turn, which is slow.
+	ticketAfter = time.Millisecond
 )
 
 // Lock waits for the lock of a rank's part. The context is not nil.
 func (w *Window) Lock(ctx context.Context, rank int, mode LockMode) error {
-	start := time.Now()
-	lastHeld := start
-	for tries, attempt := 0, mode; rank != pml.ProcNull; tries++ {
-		var reply [4]byte
-		if err := w.do(rank, 0, 0, &access{opcode: tryLock, mode: attempt, result: reply[:]}); err != nil {
+	var reply [lockReplySize]byte
+	a, start := access{opcode: tryLock, mode: mode, result: reply[:], ctx: ctx}, time.Now()
+	for tries := 0; rank != pml.ProcNull; tries++ {
+		if err := w.do(rank, 0, 0, &a); err != nil {
 			return err
 		}
-		holder := int(int32(binary.NativeEndian.Uint32(reply[:])))
+		holder, ticket := readLockReply(reply[:])
 		if holder == acquired {
 			w.targets[rank].held.Add(weight(mode))
 			break
 		}
-		now := time.Now()
-		if holder != reserved {
-			attempt, lastHeld = mode, now
-		} else if now.Sub(lastHeld) > writerPatience || ctx.Err() != nil {
-			attempt = barge // or readers with short deadlines would never get a free lock
-			continue
-		}
-		if err := w.reasonToGiveUp(ctx, holder, now.Sub(start)); err != nil {
+		waited := time.Since(start)
+		if err := w.reasonToGiveUp(ctx, holder, waited); err != nil {
+			w.undoTry(ctx, rank, mode, reply[:])
 			return err
+		}
+		if a.ticket = ticket; ticket == noTicket && waited > ticketAfter {
+			a.ticket = drawTicket
 		}
 		if tries > eagerTries {
 			time.Sleep(min(time.Duration(tries-eagerTries)*time.Microsecond, maxLockPause))
 		}
 	}
 	return nil
+}
+
+const lockReplySize = 8
+
+func readLockReply(reply []byte) (holder int, ticket uint32) {
+	return int(int32(le.Uint32(reply))), le.Uint32(reply[4:])
+}
+
+// undoTry gives up the lock or the claim that a try has gained. It fails only if the window has.
+func (w *Window) undoTry(ctx context.Context, rank int, mode LockMode, reply []byte) {
+	if holder, ticket := readLockReply(reply); holder == acquired {
+		_ = w.do(rank, 0, 0, &access{opcode: unlock, mode: mode, ctx: ctx})
+	} else if ticket != noTicket {
+		_ = w.do(rank, 0, 0, &access{opcode: tryLock, mode: withdraw, ticket: ticket, result: reply, ctx: ctx})
+	}
 }
 
 func weight(mode LockMode) int32 {

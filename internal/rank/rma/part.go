@@ -14,8 +14,9 @@ const (
 )
 
 type header struct {
-	lock  atomic.Uint64
-	guard atomic.Uint32 // 1 + the rank that is updating elements which no word can hold
+	lock, claim atomic.Uint64 // see lockword.go
+	tickets     atomic.Uint32
+	guard       atomic.Uint32 // 1 + the rank that is updating elements which no word can hold
 }
 
 // partSize returns how much memory a part with so many bytes of elements needs.

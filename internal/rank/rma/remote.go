@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"time"
 
 	"github.com/rankwire/rankwire/internal/rank/reduce"
 	"github.com/rankwire/rankwire/pml"
@@ -14,7 +15,7 @@ import (
 //
 //	opcode:1 op:1 mode:1 0:1 tag:4 at:8 size:8, operand
 //
-// A large Put follows with the access's tag, straight into the window. A reply has that tag + 1.
+// A tryLock has its ticket for an operand. A large Put follows with the access's tag, straight into the window. A reply has that tag + 1.
 
 const (
 	accessTag    = 0
@@ -29,7 +30,7 @@ func buffer(data []byte) *pml.Buffer { return &pml.Buffer{Data: data, Elem: 1} }
 // operandRoom holds whole elements, and at least the two of a swap.
 func (w *Window) operandRoom() int { return max(maxOperand/w.size, 2) * w.size }
 
-// send gives an access to its target, and waits for the reply if there is one. One that has begun is never given up.
+// send gives an access to its target, and waits for the reply if there is one.
 func (w *Window) send(rank int, a *access) error {
 	c, t, ctx := w.c.PML, &w.targets[rank], context.Background()
 	for room := w.operandRoom(); a.opcode == accumulate && a.size > room; {
@@ -44,13 +45,18 @@ func (w *Window) send(rank int, a *access) error {
 	if inline {
 		message = append(message, a.operand...)
 	}
+	if a.opcode == tryLock {
+		message = le.AppendUint32(message, a.ticket)
+	}
 	if a.opcode >= get {
 		posted := t.posted.Load()
-		status, err := c.Sendrecv(ctx, buffer(message), rank, accessTag, buffer(a.result), rank, tag+1)
+		status, err := w.ask(rank, message, tag+1, a)
 		if err == nil && status.Count != len(a.result) {
 			err = errors.Join(errors.New("the target could not carry it out"), c.Lost(pml.AnySource))
 		}
-		t.flushed.Store(posted)
+		if err == nil {
+			t.flushed.Store(posted)
+		}
 		return err
 	}
 	defer t.posted.Add(1)
@@ -58,6 +64,39 @@ func (w *Window) send(rank int, a *access) error {
 		return err
 	}
 	return c.Send(ctx, buffer(a.operand), rank, tag, false)
+}
+
+// answerPatience is how long a reply is still waited for when its context has ended.
+const answerPatience = 50 * time.Millisecond
+
+// ask sends an access that has a reply. If the wait is given up, the access still takes effect, and a try is then undone.
+func (w *Window) ask(rank int, message []byte, replyTag int, a *access) (pml.Status, error) {
+	c, engine := w.c.PML, w.c.World.Engine
+	if a.ctx == nil || a.ctx.Done() == nil {
+		return c.Sendrecv(context.Background(), buffer(message), rank, accessTag, buffer(a.result), rank, replyTag)
+	}
+	reply := make([]byte, len(a.result))
+	handles := []pml.Handle{c.Irecv(buffer(reply), rank, replyTag)}
+	_ = engine.Free(c.Isend(buffer(message), rank, accessTag, false)) // if the send fails, so does the receive
+	ended, status, err := engine.WaitAny(a.ctx, handles)
+	if ended < 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), answerPatience)
+		defer cancel()
+		ended, status, err = engine.WaitAny(ctx, handles)
+	}
+	if ended >= 0 {
+		copy(a.result, reply)
+		return status, err
+	}
+	if mode := a.mode; a.opcode == tryLock {
+		engine.OnComplete(handles[0], func(_ pml.Status, err error) {
+			if err == nil {
+				go w.undoTry(context.Background(), rank, mode, reply) // it waits, and the program's callbacks must not
+			}
+		})
+	}
+	_ = engine.Free(handles[0]) // nobody else has the handle
+	return status, a.ctx.Err()
 }
 
 func (a *access) appendHeader(b []byte, tag int) []byte {
@@ -83,6 +122,10 @@ func readAccess(b []byte, elementSize, bytes int) (a access, tag int, ok bool) {
 		ok = a.size == elementSize && len(a.operand) == a.size
 	case swap:
 		ok = a.size == elementSize && len(a.operand) == 2*a.size
+	case tryLock:
+		if ok = len(a.operand) == 4; ok {
+			a.ticket = le.Uint32(a.operand)
+		}
 	default:
 		ok = a.opcode <= flush
 	}
@@ -93,7 +136,7 @@ func readAccess(b []byte, elementSize, bytes int) (a access, tag int, ok bool) {
 
 // serve runs until ctx ends, or no access can come.
 func (w *Window) serve(ctx context.Context) {
-	message, result := make([]byte, accessHeader+w.operandRoom()), make([]byte, max(w.size, 4))
+	message, result := make([]byte, accessHeader+w.operandRoom()), make([]byte, max(w.size, lockReplySize))
 	for lost := pml.ProcNull; ctx.Err() == nil; {
 		status, err := w.c.PML.Recv(ctx, buffer(message), pml.AnySource, accessTag)
 		if errors.Is(err, pml.ErrPeerLost) && status.Source != lost {
@@ -127,7 +170,7 @@ func (w *Window) handle(ctx context.Context, rank, tag int, a *access, result []
 	case fetch, swap:
 		a.result = result[:a.size]
 	case tryLock:
-		a.result = result[:4]
+		a.result = result[:lockReplySize]
 	}
 	switch err := w.perform(own, rank, a); {
 	case a.opcode >= get && err != nil:

@@ -61,6 +61,7 @@ func New(ctx context.Context, parent *comm.Comm, t reflect.Type, e element.Type,
 		return nil, err
 	}
 	c.PML.Follow(parent.PML)
+	c.PML.Linger() // slower ranks may use the window after this one has closed its world
 	w := &Window{c: c, typ: t, size: int(e.Size), targets: make([]target, c.Group.Size()), stopServing: func() {}}
 	// A rank that is out of memory goes on, so that the others do not wait for it.
 	own := partInfo{Count: int64(count), Element: e}
@@ -122,7 +123,7 @@ func (w *Window) Fence(ctx context.Context) error {
 	var errs []error
 	for rank := range w.targets {
 		if t := &w.targets[rank]; rank == w.c.Rank || t.posted.Load() != t.flushed.Load() {
-			if err := w.Flush(rank); err != nil {
+			if err := w.do(rank, 0, 0, &access{opcode: flush, ctx: ctx}); err != nil {
 				errs = append(errs, fmt.Errorf("at rank %d: %w", rank, err))
 			}
 		}
@@ -154,7 +155,7 @@ func (w *Window) Close(ctx context.Context) error {
 func (w *Window) release(free func(segment.Segment) error) error {
 	w.stopServing()
 	w.serving.Wait()
-	_ = w.c.PML.Close() // it fails only if the world was closed first
+	_ = w.c.Close() // it fails only if the world was closed first
 	var errs []error
 	for rank := range w.targets {
 		// An access takes no lock, and may yet touch the part. So its addresses stay until none can.

@@ -1,7 +1,6 @@
 package wireup
 
 import (
-	"bytes"
 	"crypto/ecdh"
 	"crypto/sha256"
 	"encoding/binary"
@@ -9,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/pml"
@@ -23,30 +21,6 @@ import (
 type Member struct {
 	Name btl.Name
 	Host int // as in its job's Rank.Hosts
-}
-
-// joined is what a rank knows of other jobs.
-type joined struct {
-	mu      sync.Mutex
-	jobs    map[uint64]keys
-	modexes map[btl.Name]modex
-}
-
-type keys struct{ public, shared []byte }
-
-func (j *joined) secretOf(job uint64) []byte {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.jobs[job].shared
-}
-
-func (j *joined) modexOf(peer btl.Name) (modex, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if c, known := j.modexes[peer]; known {
-		return c, nil
-	}
-	return nil, errors.New("this rank has not joined it")
 }
 
 // identity is what a rank tells another job. It is encoded as a modex, whose first
@@ -124,26 +98,6 @@ func (r *Rank) Learn(introduction []byte) (Member, error) {
 			pml.ErrInvalid, r.modex(), p.modex)
 	}
 	return p.Member, r.remember(p)
-}
-
-func (r *Rank) remember(p identity) error {
-	j := &r.joined
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.jobs == nil {
-		j.jobs, j.modexes = map[uint64]keys{}, map[btl.Name]modex{}
-	}
-	if k, known := j.jobs[p.Name.Job]; !known {
-		shared, err := r.secretWith(p.key)
-		if err != nil {
-			return err
-		}
-		j.jobs[p.Name.Job] = keys{p.key, shared}
-	} else if !bytes.Equal(k.public, p.key) {
-		return fmt.Errorf("two jobs claim the id %016x", p.Name.Job)
-	}
-	j.modexes[p.Name] = p.modex
-	return nil
 }
 
 // String lists the modules.

@@ -79,6 +79,7 @@ func Start(opt Options) (*Rank, error) {
 		return nil, errors.Join(err, r.observer.Close())
 	}
 	r.Engine = r.observer.NewEngine(r.engineConfig())
+	r.Engine.Expect(r.WorldID())
 	err = r.openModules()
 	if err == nil && r.Launcher != nil {
 		if err = r.Launcher.Put(rankKey("modex", r.Self.Rank), r.modex().encode()); err == nil {
@@ -91,6 +92,9 @@ func Start(opt Options) (*Rank, error) {
 	r.observer.Enter(oob.Running)
 	return r, nil
 }
+
+// WorldID is the id of the communicator of the whole job.
+func (r *Rank) WorldID() uint64 { return r.Self.Job << 1 }
 
 func rankKey(what string, rank int32) string {
 	return "rankwire-" + what + "-" + strconv.Itoa(int(rank))
@@ -199,7 +203,8 @@ func (r *Rank) engineConfig() pml.Config {
 	cfg := pml.Config{
 		Self:   r.Self,
 		Need:   func(peer btl.Name) { r.fetches.Go(func() { r.connect(peer) }) },
-		Credit: r.Settings.UnexpectedBudget / len(r.Hosts),
+		Credit: r.Settings.UnexpectedBudget / 2 / len(r.Hosts),
+		Loans:  r.Settings.UnexpectedBudget / 2,
 		Spin:   r.Settings.Spin,
 		Now:    func() time.Duration { return time.Since(start) },
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -22,6 +23,8 @@ func TestMain(m *testing.M) {
 		programs := losses()
 		programs["kills"], programs["soak"], programs["cut"] = outliveKills, soak, outliveCut
 		programs["Init"], programs["Close"] = outliveInit, outliveClose
+		programs["rounds"], programs["server"], programs["client"] = soakRounds, serveJobs, joinServer
+		maps.Copy(programs, stops())
 		programs[args[0]](&rank{world, args[1:]})
 		return nil
 	})

@@ -45,13 +45,7 @@ type gauge struct {
 func soak(r *rank) {
 	const minEpochs = 4
 	end := time.Now().Add(time.Duration(r.number(0)))
-	gauges := []gauge{
-		{name: "heap KiB", slack: 8 << 10, read: liveHeap},
-		{name: "resident KiB", slack: 48 << 10, read: resident},
-		{name: "mappings", slack: 2, read: sharedMappings},
-		{name: "descriptors", slack: 2, read: descriptors},
-		{name: "goroutines", slack: 2, read: func(*rank) int { return runtime.NumGoroutine() }},
-	}
+	gauges := newGauges(8<<10, 48<<10)
 	comms := make([]*mpi.Comm, 2*len(works()))
 	for i := range comms {
 		var err error
@@ -68,14 +62,35 @@ func soak(r *rank) {
 		var err error
 		more, err = mpi.AllreduceValue(r.Comm, epoch+1 < minEpochs || time.Now().Before(end), mpi.LogicalOr)
 		r.must(err)
-		for i := range gauges {
-			gauges[i].readings = append(gauges[i].readings, gauges[i].read(r))
-		}
+		gauges.read(r)
 	}
-	// The first quarter warms up. A leak raises even the lowest readings of the last.
-	report := fmt.Sprintf("rank %d, %d epochs", r.Rank(), epoch)
-	for _, g := range gauges {
-		early, late := slices.Min(g.readings[epoch/4:epoch/2]), slices.Min(g.readings[epoch*3/4:])
+	gauges.requireFlat(r)
+}
+
+type gauges []gauge
+
+func newGauges(heapSlack, residentSlack int) gauges {
+	return gauges{
+		{name: "heap KiB", slack: heapSlack, read: liveHeap},
+		{name: "resident KiB", slack: residentSlack, read: resident},
+		{name: "mappings", slack: 2, read: sharedMappings},
+		{name: "descriptors", slack: 2, read: descriptors},
+		{name: "goroutines", slack: 2, read: func(*rank) int { return runtime.NumGoroutine() }},
+	}
+}
+
+func (all gauges) read(r *rank) {
+	for i := range all {
+		all[i].readings = append(all[i].readings, all[i].read(r))
+	}
+}
+
+// requireFlat lets the first quarter warm up. A leak raises even the lowest readings of the last.
+func (all gauges) requireFlat(r *rank) {
+	epochs := len(all[0].readings)
+	report := fmt.Sprintf("rank %d, %d epochs", r.Rank(), epochs)
+	for _, g := range all {
+		early, late := slices.Min(g.readings[epochs/4:epochs/2]), slices.Min(g.readings[epochs*3/4:])
 		require.LessOrEqual(r, late, early+g.slack, "%s grew", g.name)
 		report += fmt.Sprintf("; %s %d → %d", g.name, early, late)
 	}

@@ -1,0 +1,118 @@
+package comm
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/rankwire/rankwire/internal/rank/coll"
+	"github.com/rankwire/rankwire/internal/rank/element"
+	"github.com/rankwire/rankwire/pml"
+)
+
+// A new communicator's id is a hash of its parent's and of a count, so each rank knows it
+// before the call's first message. No rank finishes the call before all have begun it. So a
+// message for an id that its receiver does not know is for a communicator closed there.
+
+// children counts the calls that make communicators. Its lock keeps them in one order.
+type children struct {
+	sync.Mutex
+	count uint64
+}
+
+// byShrink is no color of Split.
+const byShrink = -1
+
+func (c *Comm) nextID(of *children, color int64) uint64 {
+	of.count++
+	sum := sha256.Sum256(le.AppendUint64(le.AppendUint64(le.AppendUint64(nil, c.id), of.count), uint64(color)))
+	return le.Uint64(sum[:]) &^ 1
+}
+
+// anyBit is a bitwise or, for the library's own use.
+var anyBit = coll.Op{Name: "BitOr", Combine: func(dst, a, b []byte) {
+	for i := range dst {
+		dst[i] = a[i] | b[i]
+	}
+}}
+
+// Dup returns a communicator of the same ranks.
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	c.made.Lock()
+	defer c.made.Unlock()
+	dup := c.World.NewComm(c.nextID(&c.made, 0), c.Group)
+	id := le.AppendUint64(nil, dup.id)
+	err := c.Run(ctx, &Collective{Shape: Shape{Allreduce, element.Counts(), pml.ProcNull, len(id)}, Name: "Dup", Op: &anyBit, Dst: id, Src: id})
+	if err == nil && le.Uint64(id) != dup.id {
+		err = pml.ErrDisagree
+	}
+	if err != nil {
+		dup.PML.Revoke() // other ranks may have succeeded
+		_ = dup.Close()  // it fails only if the world was closed first
+		return nil, err
+	}
+	return dup, nil
+}
+
+// Split returns a communicator of the ranks that pass the same color, in the order of
+// their keys, or nil for a negative color. The name is that of the program's call.
+func (c *Comm) Split(ctx context.Context, name string, color, key int64) (*Comm, error) {
+	c.made.Lock()
+	defer c.made.Unlock()
+	id := c.nextID(&c.made, max(color, 0))
+	defer c.World.Engine.Expect(id)()
+	own := le.AppendUint64(le.AppendUint64(nil, uint64(color)), uint64(key))
+	all, err := c.Allgather(ctx, name, own)
+	if err != nil || color < 0 {
+		return nil, err
+	}
+	field := func(rank, i int) int64 { return int64(le.Uint64(all[rank*len(own)+8*i:])) }
+	ranks := c.ranksWhere(func(rank int) bool { return field(rank, 0) == color })
+	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(field(a, 1), field(b, 1)) })
+	return c.World.NewComm(id, c.Group.Include(ranks)), nil
+}
+
+func (c *Comm) ranksWhere(holds func(rank int) bool) (ranks []int) {
+	for rank := range c.Group.Size() {
+		if holds(rank) {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+// Agree tells the survivors whether all of them said yes. If a rank was lost before it
+// took part, they get the answer together with pml.ErrPeerLost.
+func (c *Comm) Agree(ctx context.Context, yes bool) (bool, error) {
+	a, handle := c.PML.Agree(yes, 0)
+	if _, err := c.World.Engine.Wait(ctx, handle); err != nil {
+		return false, err
+	}
+	for rank := range c.Group.Size() {
+		if !a.Voted(rank) {
+			return a.Yes(), fmt.Errorf("%w: rank %d did not take part", pml.ErrPeerLost, rank)
+		}
+	}
+	return a.Yes(), nil
+}
+
+// Shrink returns a communicator of the survivors.
+func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	c.shrunk.Lock()
+	id := c.nextID(&c.shrunk, byShrink)
+	defer c.World.Engine.Expect(id)()
+	a, handle := c.PML.Agree(true, id)
+	c.shrunk.Unlock()
+	switch _, err := c.World.Engine.Wait(ctx, handle); {
+	case err != nil:
+		return nil, err
+	case !a.Voted(c.Rank):
+		return nil, fmt.Errorf("%w: the other ranks have given this one up", pml.ErrPeerLost)
+	case a.ID() != id:
+		return nil, pml.ErrDisagree
+	}
+	return c.World.NewComm(id, c.Group.Include(c.ranksWhere(a.Voted))), nil
+}

@@ -53,6 +53,7 @@ type module struct {
 	abandoned map[uint64]*ucp.Buffer // of sends that UCX had not ended when their link was purged
 	lastID    uint64
 	pieces    []wire.Piece        // scratch
+	keyLists  [][]ucp.Key         // spare
 	deferred  *fifo.Queue[func()] // from other goroutines, for Poll to run
 }
 

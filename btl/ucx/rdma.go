@@ -40,7 +40,7 @@ func (l *lane) transfer(way ucp.Direction, local, key []byte, offset int, op btl
 		return nil
 	}
 
-	t := pending{purpose: transferring, link: l.link, lane: l, op: op}
+	t := pending{purpose: transferring, link: l.link, lane: l, op: op, keys: m.keyList()}
 	id, scope, at, end := m.lastID+1, l.link.worker.Scope, start+uint64(offset), start
 	for _, p := range pieces {
 		if end += p.Length; at >= end || len(local) == 0 {
@@ -69,11 +69,21 @@ func (l *lane) transfer(way ucp.Direction, local, key []byte, offset int, op btl
 	return nil
 }
 
+// keyList returns an empty list, which destroyKeys takes back.
+func (m *module) keyList() (keys []ucp.Key) {
+	if n := len(m.keyLists) - 1; n >= 0 {
+		keys, m.keyLists = m.keyLists[n], m.keyLists[:n]
+	}
+	return keys
+}
+
 func (m *module) destroyKeys(p *pending) {
 	for _, key := range p.keys {
 		m.ucp.DestroyKey(key)
 	}
-	p.keys = nil
+	if p.keys != nil {
+		m.keyLists, p.keys = append(m.keyLists, p.keys[:0]), nil
+	}
 }
 
 func (l *lane) transferred(op btl.Op, err error) {

@@ -16,13 +16,14 @@ type Cart struct {
 
 // Cart returns a new communicator of c's ranks, in the same order, as a grid. Each 0 in
 // dims is chosen as by BalancedDims. Periodic says which dimensions wrap round, and may
-// be nil for none.
+// be nil for none. If dims has no 0, the grid may be smaller than c: the ranks beyond it get nil.
 func (c *Comm) Cart(dims []int, periodic []bool) (*Cart, error) {
 	const name = "Cart"
 	if c == nil {
 		return nil, c.fail(name, errNilComm)
 	}
-	dims, err := balance(c.size, dims)
+	size := gridSize(c.size, dims)
+	dims, err := balance(size, dims)
 	if err == nil && len(periodic) != 0 && len(periodic) != len(dims) {
 		err = invalid("periodic has %d entries, and dims %d", len(periodic), len(dims))
 	}
@@ -35,10 +36,41 @@ func (c *Comm) Cart(dims []int, periodic []bool) (*Cart, error) {
 			shape[dim] *= -1
 		}
 	}
-	if grid.Comm, err = c.splitAgreed(name, "dims and periodic", shape, 0, c.size); err != nil {
+	if c.rank >= size {
+		_, err := c.split(name, -1, 0)
+		return nil, err
+	}
+	if grid.Comm, err = c.splitAgreed(name, "dims and periodic", shape, 0, size); err != nil {
 		return nil, err
 	}
 	return grid, nil
+}
+
+// gridSize is the product of dims if they are all given, and fit n ranks. Otherwise it is n.
+func gridSize(n int, dims []int) int {
+	size := 1
+	for _, side := range dims {
+		if side < 1 || side > n/size {
+			return n
+		}
+		size *= side
+	}
+	return size
+}
+
+// Close frees g, which may be the nil from Cart.
+func (g *Cart) Close() error { return g.comm().Close() }
+
+func (g *Cart) comm() *Comm {
+	if g == nil {
+		return nil
+	}
+	return g.Comm
+}
+
+func (g *Cart) must(name string) *Cart {
+	g.comm().must(name)
+	return g
 }
 
 // BalancedDims returns dims with each 0 replaced, so that the product is n. The new
@@ -114,18 +146,18 @@ func divisors(n int) []int {
 }
 
 // Dims returns the number of ranks along each dimension.
-func (g *Cart) Dims() []int { return slices.Clone(g.dims) }
+func (g *Cart) Dims() []int { return slices.Clone(g.must("Dims").dims) }
 
 // Periodic returns which dimensions wrap round.
-func (g *Cart) Periodic() []bool { return slices.Clone(g.periodic) }
+func (g *Cart) Periodic() []bool { return slices.Clone(g.must("Periodic").periodic) }
 
 // Coords returns the caller's coordinates.
-func (g *Cart) Coords() []int { return g.coords(g.rank) }
+func (g *Cart) Coords() []int { return g.coords(g.must("Coords").rank) }
 
 // CoordsOf returns the coordinates of a rank.
 func (g *Cart) CoordsOf(rank int) ([]int, error) {
-	if err := g.checkRank("rank", rank); err != nil {
-		return nil, g.fail("CoordsOf", err)
+	if err := g.comm().checkRank("rank", rank); err != nil {
+		return nil, g.comm().fail("CoordsOf", err)
 	}
 	return g.coords(rank), nil
 }
@@ -140,6 +172,9 @@ func (g *Cart) coords(rank int) []int {
 
 // RankAt returns the rank at coords, or ProcNull beyond an edge that does not wrap round.
 func (g *Cart) RankAt(coords ...int) (int, error) {
+	if g == nil {
+		return ProcNull, g.comm().fail("RankAt", errNilComm)
+	}
 	if len(coords) != len(g.dims) {
 		return ProcNull, g.fail("RankAt", invalid("coords has %d entries, and the grid %d dimensions", len(coords), len(g.dims)))
 	}
@@ -163,7 +198,7 @@ func (g *Cart) rankAt(coords []int) int {
 // does not wrap round, they are ProcNull.
 func (g *Cart) Shift(dim, steps int) (from, to int, err error) {
 	if err := g.checkDim("dim", dim); err != nil {
-		return ProcNull, ProcNull, g.fail("Shift", err)
+		return ProcNull, ProcNull, g.comm().fail("Shift", err)
 	}
 	if g.periodic[dim] {
 		steps %= g.dims[dim] // or the sums could overflow
@@ -175,6 +210,9 @@ func (g *Cart) Shift(dim, steps int) (from, to int, err error) {
 }
 
 func (g *Cart) checkDim(name string, dim int) error {
+	if g == nil {
+		return errNilComm
+	}
 	if uint(dim) >= uint(len(g.dims)) {
 		return invalid("%s is %d, and the grid has %d dimensions, counted from 0", name, dim, len(g.dims))
 	}
@@ -185,6 +223,9 @@ func (g *Cart) checkDim(name string, dim int) error {
 // order. In two dimensions, Sub(1) is the caller's row and Sub(0) its column. It is a collective.
 func (g *Cart) Sub(keep ...int) (*Cart, error) {
 	const name = "Sub"
+	if g == nil {
+		return nil, g.comm().fail(name, errNilComm)
+	}
 	sub, corner := new(Cart), g.Coords()
 	key, size := 0, 1
 	for i, dim := range keep {

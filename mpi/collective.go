@@ -1,6 +1,11 @@
 package mpi
 
-import "github.com/rankwire/rankwire/internal/rank/comm"
+import (
+	"errors"
+
+	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/view"
+)
 
 // Barrier returns once every rank of c has called it.
 func (c *Comm) Barrier() error {
@@ -41,6 +46,44 @@ func planBcast[T any](c *Comm, p *plan, buf []T, root int) error {
 		p.Dst = bytesOf(buf)
 	}
 	return rooted[T](c, p, root)
+}
+
+// BcastView is Bcast of a view. Other ranks may pass another view with as many elements, or call Bcast.
+func BcastView[T any](c *Comm, v View[T], root int) error {
+	p := plan{Name: "BcastView"}
+	return c.run(&p, planBcastView(c, &p, v, root))
+}
+
+// IbcastView starts a BcastView.
+func IbcastView[T any](c *Comm, v View[T], root int) Request {
+	p := plan{Name: "IbcastView"}
+	return c.start(&p, planBcastView(c, &p, v, root))
+}
+
+func planBcastView[T any](c *Comm, p *plan, v View[T], root int) error {
+	data, layout, _ := view.Parts(view.Of[T](v))
+	err := planBcast(c, p, data, root)
+	if layout != nil {
+		p.Bytes, p.Irregular = v.bytes().Size(), &comm.Irregular{Layout: layout}
+	}
+	return err
+}
+
+// FirstError returns nil if every rank of c passes nil, and otherwise, on all, the error of the lowest
+// rank that has one. It is a collective, for a step that may fail on only some ranks.
+//
+// On the other ranks the error has the same text. There errors.Is finds the errors of this package, those of
+// a context, io.EOF and io.ErrUnexpectedEOF, those of package fs, and a syscall.Errno, but no other.
+func (c *Comm) FirstError(err error) error {
+	const name = "FirstError"
+	if c == nil {
+		return c.fail(name, errNilComm)
+	}
+	first, failure := c.core.FirstReport(c.ctx, name, err)
+	if failure != nil {
+		return errors.Join(c.explain(name, failure), err)
+	}
+	return first
 }
 
 // Gather joins every rank's src, in rank order, in the root's dst. The others' dst may be nil.

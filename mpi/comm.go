@@ -32,7 +32,7 @@ func (c *Comm) Size() int { return c.must("Size").size }
 // is lost: a transfer whose data has begun to move finishes first, and succeeds. A peer that
 // does not run, such as a stopped process, delays the return by at most 50 ms until then.
 // Cancelling a collective revokes the communicator. A request looks at ctx in Wait and
-// Test, not in Done or OnComplete, and Close ignores it. A nil ctx panics.
+// Test, not in Done or OnComplete, and Close ignores it: see Shutdown. A nil ctx panics.
 func (c *Comm) WithContext(ctx context.Context) *Comm {
 	if ctx == nil {
 		c.misuse("WithContext", errNilContext)
@@ -63,7 +63,23 @@ func (c *Comm) Close() error {
 	if c.core == c.world.all {
 		return c.fail("Close", c.world.close())
 	}
+	if c.core == c.world.self.Load() {
+		return nil
+	}
 	return c.fail("Close", c.core.Close())
+}
+
+// Shutdown is Close, but on the world it waits only until ctx ends. The rank then gives up
+// what it has not finished, the other ranks find it lost, and Shutdown returns ctx's error.
+// If the program then exits before they have closed, the launcher takes it to have failed.
+func (c *Comm) Shutdown(ctx context.Context) error {
+	switch {
+	case ctx == nil:
+		return c.fail("Shutdown", errNilContext)
+	case c == nil || c.core != c.world.all:
+		return c.Close()
+	}
+	return c.fail("Shutdown", c.world.shutdown(ctx))
 }
 
 // Route says how messages of so many bytes travel between the caller and rank. The

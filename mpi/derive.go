@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"errors"
 	"fmt"
 	"hash/fnv"
 
@@ -18,6 +19,24 @@ func (c *Comm) Dup() (*Comm, error) {
 	}
 	dup, err := c.core.Dup(c.ctx)
 	return c.derived("Dup", dup, err)
+}
+
+// Self returns the communicator of this rank alone. It is not a collective. Every call gives the
+// same one, until that is revoked, and Close does nothing to it.
+func (c *Comm) Self() *Comm {
+	w := c.must("Self").world
+	for {
+		old := w.self.Load()
+		if old != nil && !errors.Is(old.PML.Trouble(0), ErrRevoked) {
+			return w.wrap(old)
+		}
+		if fresh := w.all.Self(); !w.self.CompareAndSwap(old, fresh) {
+			old = fresh
+		}
+		if old != nil {
+			_ = old.Close() // it fails only if the world was closed first
+		}
+	}
 }
 
 // derived finishes a call that makes a communicator, or none for this rank.

@@ -8,7 +8,8 @@
 // A buffer is a slice of any type without pointers, structs included. Its length is
 // the count, and it may be empty or nil. Destination comes before source, as in copy.
 // Both sides must use the same kind of element, or one of them bytes. For strings,
-// maps and other values with pointers there are [SendValue] and [RecvValue].
+// maps and other values with pointers there are [SendValue] and [RecvValue]. A [View]
+// picks elements out of a slice.
 //
 // # Matching
 //
@@ -26,4 +27,5 @@
 //
 // Errors are returned, and name the rank, the call, the peer and the tag. They wrap
 // the error of a context or one of this package's Err values, where one applies.
+// [OpError] has those details.
 package mpi

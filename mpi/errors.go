@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -24,7 +25,7 @@ var (
 	ErrInvalid = pml.ErrInvalid
 )
 
-var errNilComm = invalid("the communicator is nil, as Split and Subset leave it on a rank that is in none of theirs")
+var errNilComm = invalid("the communicator is nil, as Split, Subset and Cart leave it on a rank that is in none of theirs")
 
 // misuse is for a fault of the program in a call that returns no error.
 func (c *Comm) misuse(name string, err error) { panic(c.fail(name, err)) }
@@ -37,14 +38,22 @@ func (c *Comm) must(name string) *Comm {
 	return c
 }
 
-// callError is an error with the call that met it.
-type callError struct {
+// OpError is an error with the call that met it, for errors.As.
+type OpError struct {
+	// Call is the function's name, such as "Recv" or "Window.Put". For a request, it is the one that made it.
+	Call string
+	// Rank is the caller's, and Peer the one that it was waiting for or reaching, or ProcNull if there is none.
+	// Both are in the call's communicator.
+	Rank, Peer int
+	// Tag is AnyTag if the call has none.
+	Tag int
+	Err error
+
 	where string
-	err   error
 }
 
-func (e *callError) Error() string { return e.where + ": " + e.err.Error() }
-func (e *callError) Unwrap() error { return e.err }
+func (e *OpError) Error() string { return fmt.Sprintf("%s: %v", cmp.Or(e.where, "mpi."+e.Call), e.Err) }
+func (e *OpError) Unwrap() error { return e.Err }
 
 func invalid(format string, args ...any) error { return comm.Invalid(format, args...) }
 
@@ -53,18 +62,20 @@ func (c *Comm) fail(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &callError{c.where(name), err}
+	return c.opError(name, err)
 }
 
-func (c *Comm) where(name string) string {
+func (c *Comm) opError(name string, err error) *OpError {
+	e := &OpError{Call: name, Rank: ProcNull, Peer: ProcNull, Tag: AnyTag, Err: err}
 	if c == nil {
-		return "mpi." + name
+		e.where = "mpi." + name
+		return e
 	}
-	where := fmt.Sprintf("mpi.%s on rank %d", name, c.rank)
+	e.Rank, e.where = c.rank, fmt.Sprintf("mpi.%s on rank %d", name, c.rank)
 	if inWorld := int(c.world.Self.Rank); inWorld != c.rank {
-		where += fmt.Sprintf(" (%d in the world)", inWorld)
+		e.where += fmt.Sprintf(" (%d in the world)", inWorld)
 	}
-	return where
+	return e
 }
 
 // direction says what a call does with its peer.
@@ -94,26 +105,27 @@ func (c *Comm) refuse(k *call, bytes int, err error) error {
 
 // explain puts the call, the peer, the tag and the sizes into the engine's error, which may be nil.
 func (c *Comm) explain(name string, err error) error {
-	if explained, ok := errors.AsType[*callError](err); ok {
+	if explained, ok := errors.AsType[*OpError](err); ok {
 		return explained
 	}
 	f, ok := errors.AsType[*pml.Failure](err)
 	if !ok {
 		return c.fail(name, err)
 	}
-	where, e := c.where(name), element.Type{Signature: element.Signature(f.Own), Size: f.Elem}
-	switch err = f.Err; f.Kind {
+	op, e := c.opError(name, f.Err), element.Type{Signature: element.Signature(f.Own), Size: f.Elem}
+	switch f.Kind {
 	case pml.Sending:
-		where += fmt.Sprintf(", %s to %s with %s", e.Amount(f.Stored), rankName(f.Source), tagName(f.Tag))
+		op.where += fmt.Sprintf(", %s to %s with %s", e.Amount(f.Stored), rankName(f.Source), tagName(f.Tag))
+		op.Peer, op.Tag = f.Source, f.Tag
 	case pml.Receiving:
-		where += fmt.Sprintf(", from %s with %s", rankName(f.Source), tagName(f.Tag))
-		err = explainMisfit(e, &f.Result)
+		op.where += fmt.Sprintf(", from %s with %s", rankName(f.Source), tagName(f.Tag))
+		op.Peer, op.Tag, op.Err = f.Source, f.Tag, explainMisfit(e, &f.Result)
 	default:
-		if err = explainPiece(e, &f.Result); f.Source >= 0 {
-			where += ", with " + rankName(f.Source)
+		if op.Err = explainPiece(e, &f.Result); f.Source >= 0 {
+			op.Peer, op.where = f.Source, op.where+", with "+rankName(f.Source)
 		}
 	}
-	return &callError{where, err}
+	return op
 }
 
 func explainMisfit(e element.Type, result *pml.Result) error {

@@ -19,7 +19,8 @@ type userOp struct {
 	kernel  coll.Op
 }
 
-// The built-in ops. One that does not fit the element's type gives ErrInvalid.
+// The built-in ops. Each also applies to arrays of its types, such as [3]float64, number by number.
+// One that does not fit the element's type gives ErrInvalid.
 var (
 	// Sum and Prod are for integers, which wrap around, floats and complex numbers.
 	Sum  = builtin(reduce.Sum)

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"context"
 	"math"
 	"reflect"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"github.com/rankwire/rankwire/internal/rank/element"
+	"github.com/rankwire/rankwire/internal/rank/view"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -58,10 +60,12 @@ func (c *Comm) usual(b *pml.Buffer, peer, tag int) bool {
 }
 
 // prepare checks the arguments of any call, and describes its buffer.
-func prepare[T any](c *Comm, k *call, b *pml.Buffer, buf []T) (err error) {
+func prepare[T any](c *Comm, k *call, b *pml.Buffer, v View[T]) (err error) {
 	k.element, err = elementOf[T](c)
-	b.Data, b.Type, b.Elem, b.Timed = bytesOf(buf), uint32(k.element.Signature), k.element.Size, err == nil && c.ctx != nil
-	return c.scrutinize(k, len(b.Data), err)
+	data, layout, _ := view.Parts(view.Of[T](v))
+	b.Data, b.Layout, b.Type, b.Elem = bytesOf(data), layout, uint32(k.element.Signature), k.element.Size
+	b.Timed = err == nil && c.ctx != nil
+	return c.scrutinize(k, v.Len()*int(b.Elem), err)
 }
 
 // scrutinize checks the peer, the tag and the context. It starts from the element's error.
@@ -87,7 +91,7 @@ func (c *Comm) scrutinize(k *call, bytes int, err error) error {
 func Send[T any](c *Comm, buf []T, to, tag int) error {
 	var b pml.Buffer
 	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, to, tag) {
-		return send(c, &call{name: "Send", peer: to, tag: tag, direction: outward}, buf, false)
+		return send(c, &call{name: "Send", peer: to, tag: tag, direction: outward}, Whole(buf), false)
 	}
 	if err := c.pml.Send(c.ctx, &b, to, tag, false); err != nil {
 		return c.explain("Send", err)
@@ -97,10 +101,10 @@ func Send[T any](c *Comm, buf []T, to, tag int) error {
 
 // Ssend is Send, but returns only once a receive has matched the message.
 func Ssend[T any](c *Comm, buf []T, to, tag int) error {
-	return send(c, &call{name: "Ssend", peer: to, tag: tag, direction: outward}, buf, true)
+	return send(c, &call{name: "Ssend", peer: to, tag: tag, direction: outward}, Whole(buf), true)
 }
 
-func send[T any](c *Comm, k *call, buf []T, synchronous bool) error {
+func send[T any](c *Comm, k *call, buf View[T], synchronous bool) error {
 	var b pml.Buffer
 	if err := prepare(c, k, &b, buf); err != nil {
 		return err
@@ -119,13 +123,13 @@ func (c *Comm) send(k *call, b *pml.Buffer, synchronous bool) error {
 func Recv[T any](c *Comm, buf []T, from, tag int) (Status, error) {
 	var b pml.Buffer
 	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, from, tag) {
-		return recv(c, &call{name: "Recv", peer: from, tag: tag}, buf)
+		return recv(c, &call{name: "Recv", peer: from, tag: tag}, Whole(buf))
 	}
 	status, err := c.pml.Recv(c.ctx, &b, from, tag)
 	return c.finish("Recv", status, err)
 }
 
-func recv[T any](c *Comm, k *call, buf []T) (Status, error) {
+func recv[T any](c *Comm, k *call, buf View[T]) (Status, error) {
 	var b pml.Buffer
 	if err := prepare(c, k, &b, buf); err != nil {
 		return Status{}, err
@@ -139,7 +143,7 @@ func recv[T any](c *Comm, k *call, buf []T) (Status, error) {
 func RecvAppend[T any](c *Comm, dst []T, from, tag int) ([]T, Status, error) {
 	k := call{name: "RecvAppend", peer: from, tag: tag}
 	var b pml.Buffer
-	if err := prepare(c, &k, &b, dst[len(dst):cap(dst)]); err != nil {
+	if err := prepare(c, &k, &b, Whole(dst[len(dst):cap(dst)])); err != nil {
 		return dst, Status{}, err
 	}
 	return recvAppend(c, &k, &b, dst)
@@ -160,8 +164,12 @@ func recvAppend[T any](c *Comm, k *call, b *pml.Buffer, dst []T) ([]T, Status, e
 // without deadlock. The two buffers must not overlap. If only the send fails, the
 // Status still describes the message that was received.
 func Sendrecv[T any](c *Comm, send []T, to, sendTag int, recv []T, from, recvTag int) (Status, error) {
-	sending := call{name: "Sendrecv", peer: to, tag: sendTag, direction: outward}
-	receiving := call{name: "Sendrecv", peer: from, tag: recvTag}
+	return sendrecv(c, "Sendrecv", Whole(send), to, sendTag, Whole(recv), from, recvTag)
+}
+
+func sendrecv[T any](c *Comm, name string, send View[T], to, sendTag int, recv View[T], from, recvTag int) (Status, error) {
+	sending := call{name: name, peer: to, tag: sendTag, direction: outward}
+	receiving := call{name: name, peer: from, tag: recvTag}
 	var out, in pml.Buffer
 	if err := prepare(c, &sending, &out, send); err != nil {
 		return Status{}, err
@@ -169,29 +177,29 @@ func Sendrecv[T any](c *Comm, send []T, to, sendTag int, recv []T, from, recvTag
 	if err := prepare(c, &receiving, &in, recv); err != nil {
 		return Status{}, err
 	}
-	if to != ProcNull && from != ProcNull && bulk.Overlap(out.Data, in.Data) {
-		return Status{}, c.fail("Sendrecv", invalid("send and recv overlap"))
+	if to != ProcNull && from != ProcNull && out.Layout == nil && in.Layout == nil && bulk.Overlap(out.Data, in.Data) {
+		return Status{}, c.fail(name, invalid("send and recv overlap"))
 	}
 	status, err := c.pml.Sendrecv(c.ctx, &out, to, sendTag, &in, from, recvTag)
-	return c.finish("Sendrecv", status, err)
+	return c.finish(name, status, err)
 }
 
 // Isend starts a Send. The program leaves buf unchanged until the request has ended.
 func Isend[T any](c *Comm, buf []T, to, tag int) Request {
 	var b pml.Buffer
 	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, to, tag) {
-		return isend(c, &call{name: "Isend", peer: to, tag: tag, direction: outward}, buf, nil, false)
+		return isend(c, &call{name: "Isend", peer: to, tag: tag, direction: outward}, Whole(buf), false)
 	}
 	return Request{c, c.pml.Isend(&b, to, tag, false), "Isend"}
 }
 
 // Issend starts an Ssend.
 func Issend[T any](c *Comm, buf []T, to, tag int) Request {
-	return isend(c, &call{name: "Issend", peer: to, tag: tag, direction: outward}, buf, nil, true)
+	return isend(c, &call{name: "Issend", peer: to, tag: tag, direction: outward}, Whole(buf), true)
 }
 
-func isend[T any](c *Comm, k *call, buf []T, layout *pml.Layout, synchronous bool) Request {
-	b := pml.Buffer{Layout: layout}
+func isend[T any](c *Comm, k *call, buf View[T], synchronous bool) Request {
+	var b pml.Buffer
 	if err := prepare(c, k, &b, buf); err != nil {
 		return c.refused(k.name, err)
 	}
@@ -202,13 +210,13 @@ func isend[T any](c *Comm, k *call, buf []T, layout *pml.Layout, synchronous boo
 func Irecv[T any](c *Comm, buf []T, from, tag int) Request {
 	var b pml.Buffer
 	if describeNumbers(&b, reflect.TypeFor[T]().Kind(), buf); !c.usual(&b, from, tag) {
-		return irecv(c, &call{name: "Irecv", peer: from, tag: tag}, buf, nil)
+		return irecv(c, &call{name: "Irecv", peer: from, tag: tag}, Whole(buf))
 	}
 	return Request{c, c.pml.Irecv(&b, from, tag), "Irecv"}
 }
 
-func irecv[T any](c *Comm, k *call, buf []T, layout *pml.Layout) Request {
-	b := pml.Buffer{Layout: layout}
+func irecv[T any](c *Comm, k *call, buf View[T]) Request {
+	var b pml.Buffer
 	if err := prepare(c, k, &b, buf); err != nil {
 		return c.refused(k.name, err)
 	}
@@ -218,29 +226,41 @@ func irecv[T any](c *Comm, k *call, buf []T, layout *pml.Layout) Request {
 // SendInit makes a persistent request, which sends buf each time it is started.
 // Wait does not release it: Free does.
 func SendInit[T any](c *Comm, buf []T, to, tag int) Request {
-	k := call{name: "SendInit", peer: to, tag: tag, direction: outward}
-	var b pml.Buffer
-	if err := prepare(c, &k, &b, buf); err != nil {
-		return c.refused(k.name, err)
-	}
-	return Request{c, c.pml.SendInit(&b, to, tag), k.name}
+	return persist(c, &call{name: "SendInit", peer: to, tag: tag, direction: outward}, Whole(buf))
 }
 
 // RecvInit makes a persistent request, which receives into buf each time it is started.
 func RecvInit[T any](c *Comm, buf []T, from, tag int) Request {
-	k := call{name: "RecvInit", peer: from, tag: tag}
+	return persist(c, &call{name: "RecvInit", peer: from, tag: tag}, Whole(buf))
+}
+
+func persist[T any](c *Comm, k *call, buf View[T]) Request {
 	var b pml.Buffer
-	if err := prepare(c, &k, &b, buf); err != nil {
+	switch err := prepare(c, k, &b, buf); {
+	case err != nil:
 		return c.refused(k.name, err)
+	case k.direction == outward:
+		return Request{c, c.pml.SendInit(&b, k.peer, k.tag), k.name}
 	}
-	return Request{c, c.pml.RecvInit(&b, from, tag), k.name}
+	return Request{c, c.pml.RecvInit(&b, k.peer, k.tag), k.name}
+}
+
+// Discard drops one such message, now or when it comes, and its send succeeds. It is for the
+// reply to a request that was given up, and so ignores c's context. It does not wait. A rank or
+// tag that Recv would refuse panics.
+func Discard(c *Comm, from, tag int) {
+	k := call{name: "Discard", peer: from, tag: tag}
+	if err := c.must(k.name).WithContext(context.Background()).scrutinize(&k, 0, nil); err != nil {
+		panic(err)
+	}
+	c.pml.Discard(from, tag)
 }
 
 // Probe waits for a message, and describes it in elements of T without receiving it.
 func Probe[T any](c *Comm, from, tag int) (Status, error) {
 	k := call{name: "Probe", peer: from, tag: tag}
 	var b pml.Buffer
-	if err := prepare[T](c, &k, &b, nil); err != nil {
+	if err := prepare(c, &k, &b, View[T]{}); err != nil {
 		return Status{}, err
 	}
 	status, err := c.pml.Probe(c.ctx, &b, from, tag)
@@ -251,7 +271,7 @@ func Probe[T any](c *Comm, from, tag int) (Status, error) {
 func Iprobe[T any](c *Comm, from, tag int) (Status, bool, error) {
 	k := call{name: "Iprobe", peer: from, tag: tag}
 	var b pml.Buffer
-	if err := prepare[T](c, &k, &b, nil); err != nil {
+	if err := prepare(c, &k, &b, View[T]{}); err != nil {
 		return Status{}, false, err
 	}
 	switch status, found, err := c.pml.Iprobe(&b, from, tag); {

@@ -32,6 +32,14 @@ func (c *Comm) start(p *plan, err error) Request {
 	return Request{c, handle, p.Name}
 }
 
+// init is run for a persistent request.
+func (c *Comm) init(p *plan, err error) Request {
+	if err != nil {
+		return c.refused(p.Name, c.fail(p.Name, err))
+	}
+	return Request{c, c.core.Init(c.ctx, p), p.Name}
+}
+
 // unrooted finds the element of a collective without a root.
 func unrooted[T any](c *Comm, p *plan) (err error) {
 	p.Root = ProcNull

@@ -2,9 +2,7 @@ package mpi
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 
 	"github.com/rankwire/rankwire/pml"
 )
@@ -79,12 +77,23 @@ func (r Request) Free() error {
 	return r.failed(r.c.world.Engine.Free(r.handle))
 }
 
-// Start starts a request from SendInit or RecvInit, which must not be running.
+// Start starts a persistent request, such as one from SendInit or HaloInit, which must not be running.
 func (r Request) Start() error {
 	if r.c == nil {
 		return cmp.Or(r.void(), invalid("mpi: Start of the zero Request"))
 	}
 	return r.failed(r.c.world.Engine.Start(r.handle))
+}
+
+// StartAll starts persistent requests in turn, even if some fail, and returns their errors joined.
+func StartAll(reqs ...Request) error {
+	var errs []error
+	for _, r := range reqs {
+		if err := r.Start(); err != nil {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (r Request) failed(err error) error {
@@ -107,63 +116,4 @@ func (r Request) OnComplete(f func(Status, error)) {
 		return
 	}
 	r.c.world.Engine.OnComplete(r.handle, func(status pml.Status, err error) { f(r.c.finish(r.name, status, err)) })
-}
-
-// waitBatch is how many requests WaitAll handles under one lock. Each call clears room for them all.
-const waitBatch = 16
-
-// WaitAll waits for every request, even if some fail, and returns their errors joined.
-func WaitAll(reqs ...Request) error {
-	var errs []error
-	var handles [waitBatch]pml.Handle
-	for len(reqs) > 0 {
-		c, n := reqs[0].c, 0
-		for ; n < min(len(reqs), waitBatch) && reqs[n].c == c; n++ {
-			handles[n] = reqs[n].handle
-		}
-		if c == nil {
-			if n = 1; reqs[0].name != "" {
-				errs = append(errs, reqs[0].void())
-			}
-		} else if i, err := c.world.Engine.WaitAll(c.ctx, handles[:n]); err != nil {
-			errs, n = append(errs, reqs[i].failed(err)), i+1
-		}
-		reqs = reqs[n:]
-	}
-	return errors.Join(errs...)
-}
-
-// WaitAny waits until one of the requests has ended, releases it, and returns its
-// index. It passes over those that are released, so it can be called again with the
-// same slice. The index is -1, with an error, if that leaves none, or if the context
-// of the first request that has one ends. Nothing is cancelled then.
-func WaitAny(reqs ...Request) (int, Status, error) {
-	var c *Comm
-	var ctx context.Context
-	handles := make([]pml.Handle, 0, 4*waitBatch)
-	for i := range reqs {
-		r := &reqs[i]
-		handles = append(handles, r.handle)
-		if r.c == nil && r.name != "" {
-			return -1, Status{}, r.void()
-		}
-		if r.c == nil {
-			continue
-		}
-		if c != nil && c.world != r.c.world {
-			return -1, Status{}, c.fail("WaitAny", invalid("request %d belongs to another rank", i))
-		}
-		if c = r.c; ctx == nil {
-			ctx = c.ctx
-		}
-	}
-	if c == nil {
-		return -1, Status{}, fmt.Errorf("mpi.WaitAny: %w", invalid("there are no requests"))
-	}
-	i, got, err := c.world.Engine.WaitAny(ctx, handles)
-	if i < 0 {
-		return -1, Status{}, c.fail("WaitAny", err)
-	}
-	status, err := reqs[i].c.finish(reqs[i].name, got, err)
-	return i, status, err
 }

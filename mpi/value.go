@@ -20,7 +20,7 @@ import (
 func SendValue[T any](c *Comm, v T, to, tag int) error {
 	k := call{name: "SendValue", peer: to, tag: tag, direction: outward}
 	if _, err := elementOf[T](c); err == nil {
-		return send(c, &k, []T{v}, false)
+		return send(c, &k, Whole([]T{v}), false)
 	}
 	b, err := encodeValue(c, v)
 	if err := c.scrutinize(&k, len(b.Data), err); err != nil {
@@ -36,7 +36,7 @@ func RecvValue[T any](c *Comm, from, tag int) (T, Status, error) {
 	k := call{name: "RecvValue", peer: from, tag: tag}
 	if e, err := elementOf[T](c); err == nil {
 		one := make([]T, 1)
-		status, err := recv(c, &k, one)
+		status, err := recv(c, &k, Whole(one))
 		if err == nil && status.Count == 0 && from != ProcNull && e.Size > 0 {
 			k.peer, k.tag = status.Source, status.Tag
 			err = c.refuse(&k, 0, fmt.Errorf("%w: an empty message came for a value", ErrTypeMismatch))

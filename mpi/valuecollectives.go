@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 
@@ -83,17 +84,7 @@ func gatherValues[T any](c *Comm, p *plan, v T) ([]T, error) {
 	}
 	own := encodeAll(c, v)
 	data, counts, err := gatherv(c, p, nil, own.data)
-	if err == nil {
-		err = c.fail(p.Name, own.err)
-	}
-	for rank := 0; rank < len(all) && err == nil; rank++ {
-		all[rank], err = decodeFrom[T](c, p, data[:counts[rank]], rank)
-		data = data[counts[rank]:]
-	}
-	if err != nil {
-		return nil, err
-	}
-	return all, nil
+	return decodeAll(c, p, all, data, counts, cmp.Or(err, c.fail(p.Name, own.err)))
 }
 
 // ScatterValues returns the root's values[i] on rank i. The others' values may be nil.
@@ -128,6 +119,40 @@ func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 	default:
 		return decodeFrom[T](c, &p, data, root)
 	}
+}
+
+// AlltoallValues sends values[i] to rank i, and returns those that came, in rank order.
+func AlltoallValues[T any](c *Comm, values []T) ([]T, error) {
+	p := plan{Name: "AlltoallValues", Shape: comm.Shape{Root: ProcNull}}
+	plain, err := valueElement[T](c, &p)
+	if err == nil && len(values) != c.size {
+		err = invalid("values has %d entries, and must have one for each of %d ranks", len(values), c.size)
+	}
+	if err != nil {
+		return nil, c.run(&p, err)
+	}
+	all := make([]T, c.size)
+	if plain {
+		if err := c.run(&p, planAlltoall(c, &p, all, values)); err != nil {
+			return nil, err
+		}
+		return all, nil
+	}
+	own := encodeAll(c, values...)
+	data, counts, err := alltoallv(c, &p, nil, own.data, own.counts)
+	return decodeAll(c, &p, all, data, counts, cmp.Or(err, c.fail(p.Name, own.err)))
+}
+
+// decodeAll fills all with a value from each rank, unless there is an error already.
+func decodeAll[T any](c *Comm, p *plan, all []T, data []byte, counts []int, err error) ([]T, error) {
+	for rank := 0; rank < len(all) && err == nil; rank++ {
+		all[rank], err = decodeFrom[T](c, p, data[:counts[rank]], rank)
+		data = data[counts[rank]:]
+	}
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
 }
 
 // valueElement finds what a T travels as, and reports whether that is itself.

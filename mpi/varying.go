@@ -38,7 +38,7 @@ func Scatterv[T any](c *Comm, dst, src []T, counts []int, root int) ([]T, error)
 	p := plan{Name: "Scatterv"}
 	err := rooted[T](c, &p, root)
 	if err == nil && c.rank == root {
-		err = c.checkCounts(counts, len(src))
+		err = c.checkCounts("counts", counts, "src", len(src))
 	}
 	if err != nil {
 		return dst, c.run(&p, err)
@@ -60,33 +60,39 @@ func scatterv[T any](c *Comm, p *plan, dst, src []T, counts []int) ([]T, error) 
 func Alltoallv[T any](c *Comm, dst, src []T, counts []int) (all []T, received []int, err error) {
 	p := plan{Name: "Alltoallv"}
 	if err = unrooted[T](c, &p); err == nil {
-		err = c.checkCounts(counts, len(src))
+		err = c.checkCounts("counts", counts, "src", len(src))
 	}
+	if err != nil {
+		return dst, nil, c.run(&p, err)
+	}
+	return alltoallv(c, &p, dst, src, counts)
+}
+
+func alltoallv[T any](c *Comm, p *plan, dst, src []T, counts []int) ([]T, []int, error) {
 	grown := appender[T]{dst}
-	if p.Src = bytesOf(src); err == nil {
-		received, err = c.core.Alltoallv(c.ctx, &p, grown.room, counts)
-	}
+	p.Src = bytesOf(src)
+	received, err := c.core.Alltoallv(c.ctx, p, grown.room, counts)
 	if err != nil {
 		return dst, nil, c.explain(p.Name, err)
 	}
 	return grown.slice, received, nil
 }
 
-func (c *Comm) checkCounts(counts []int, length int) error {
+func (c *Comm) checkCounts(name string, counts []int, buffer string, length int) error {
 	if len(counts) != c.size {
-		return invalid("counts has %d entries, and must have one for each of %d ranks", len(counts), c.size)
+		return invalid("%s has %d entries, and must have one for each of %d ranks", name, len(counts), c.size)
 	}
 	left := length
 	for i, count := range counts {
 		if count < 0 {
-			return invalid("counts[%d] is %d, and must not be negative", i, count)
+			return invalid("%s[%d] is %d, and must not be negative", name, i, count)
 		}
 		if left -= count; left < 0 {
-			return invalid("counts[:%d] add up to more than the %d elements of src", i+1, length)
+			return invalid("%s[:%d] add up to more than the %d elements of %s", name, i+1, length, buffer)
 		}
 	}
 	if left > 0 {
-		return invalid("counts add up to %d, and src has %d elements", length-left, length)
+		return invalid("%s add up to %d, and %s has %d elements", name, length-left, buffer, length)
 	}
 	return nil
 }

@@ -2,18 +2,48 @@ package mpi
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/rankwire/rankwire/internal/mem/layout"
+	"github.com/rankwire/rankwire/internal/rank/view"
 	"github.com/rankwire/rankwire/pml"
 )
 
 // View picks elements out of a slice, which are then packed straight into the
 // transport. The two sides of a message may use different views, or a plain slice.
 // The zero View is empty.
-type View[T any] struct {
-	data   []T         // from the first element picked to the last
-	layout *pml.Layout // nil if they are adjacent
+type View[T any] view.Of[T]
+
+// Len returns the number of elements that v picks.
+func (v View[T]) Len() int {
+	_, _, count := view.Parts(view.Of[T](v))
+	return count
+}
+
+func (v View[T]) bytes() view.Bytes { return view.BytesOf(view.Of[T](v)) }
+
+// Whole views all of buf.
+func Whole[T any](buf []T) View[T] { return View[T](view.New(buf, nil, len(buf))) }
+
+// Indexed views buf[indices[0]], buf[indices[1]] and so on. It keeps no reference to indices.
+// An element that is received into twice gets the later value.
+func Indexed[T any](buf []T, indices []int) (View[T], error) {
+	for i, index := range indices {
+		if uint(index) >= uint(len(buf)) {
+			return View[T]{}, fmt.Errorf("mpi.Indexed: %w", invalid("indices[%d] is %d, and buf has %d elements", i, index, len(buf)))
+		}
+	}
+	size := int(unsafe.Sizeof(buf[0]))
+	if len(indices) == 0 || size == 0 {
+		return Whole(make([]T, len(indices))), nil
+	}
+	first, offsets := slices.Min(indices), make([]int, len(indices))
+	for i, index := range indices {
+		offsets[i] = (index - first) * size
+	}
+	l := layout.Indexed[pml.Dim](size, offsets)
+	return View[T](view.New(buf[first:slices.Max(indices)+1], (*pml.Layout)(l), len(indices))), nil
 }
 
 // Strided views count blocks of block elements, which start stride elements apart.
@@ -68,23 +98,13 @@ func Subarray[T any](buf []T, dims, start, size []int) (View[T], error) {
 
 // newView takes a block and its repeats in elements.
 func newView[T any](buf []T, block int, repeats []pml.Dim) View[T] {
-	size := int(unsafe.Sizeof(buf[0]))
-	if size == 0 {
-		return View[T]{}
-	}
+	size, count := int(unsafe.Sizeof(buf[0])), block
 	for i := range repeats {
-		repeats[i].Stride *= size
+		repeats[i].Stride, count = repeats[i].Stride*size, count*repeats[i].Count
+	}
+	if size == 0 {
+		return Whole(buf[:count])
 	}
 	l, span := layout.New(block*size, repeats)
-	return View[T]{buf[:span/size], (*pml.Layout)(l)}
-}
-
-// IsendView is Isend of the elements of a view.
-func IsendView[T any](c *Comm, v View[T], to, tag int) Request {
-	return isend(c, &call{name: "IsendView", peer: to, tag: tag, direction: outward}, v.data, v.layout, false)
-}
-
-// IrecvView is Irecv into the elements of a view. Those between them are not touched.
-func IrecvView[T any](c *Comm, v View[T], from, tag int) Request {
-	return irecv(c, &call{name: "IrecvView", peer: from, tag: tag}, v.data, v.layout)
+	return View[T](view.New(buf[:span/size], (*pml.Layout)(l), count))
 }

@@ -137,7 +137,9 @@ func (c *Comm) failAt(name string, rank int, err error) error {
 }
 
 func (c *Comm) explainAccess(name string, rank int, err error) error {
-	return &callError{c.where("Window."+name) + ", at " + rankName(rank), err}
+	e := c.opError("Window."+name, err)
+	e.Peer, e.where = rank, e.where+", at "+rankName(rank)
+	return e
 }
 
 // checkBuiltin refuses an op that a window cannot apply to elements of type t. An access to ProcNull takes any.

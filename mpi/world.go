@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -17,11 +18,13 @@ import (
 type world struct {
 	*comm.World
 	all         *comm.Comm
+	self        atomic.Pointer[comm.Comm]
 	elements    sync.Map // reflect.Type to checkedElement, for structs and arrays
 	values      sync.Map // reflect.Type to element.Type, for encoded values
 	allocations sync.Map // the first *byte to its segment.Segment
 	nesting     nesting
 	closed      atomic.Bool
+	closing     sync.Once
 }
 
 // Init joins the job, and returns the communicator of all its ranks. Without a
@@ -42,11 +45,27 @@ func newWorld(rank *wireup.Rank) *Comm {
 	return (&world{World: all.World, all: all}).wrap(all)
 }
 
+var errWorldClosed = invalid("the world is closed already")
+
+// close also waits for what a shutdown has left behind.
 func (w *world) close() error {
-	if w.closed.Swap(true) {
-		return fmt.Errorf("%w: the world is closed already", ErrInvalid)
+	w.closed.Store(true)
+	err := errWorldClosed
+	w.closing.Do(func() { err = w.Close() })
+	return err
+}
+
+// shutdown leaves a wait in the launcher's barrier behind, so that the others can still close.
+func (w *world) shutdown(ctx context.Context) error {
+	closed := make(chan error, 1)
+	w.closed.Store(true)
+	go func() { closed <- w.close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-ctx.Done():
+		return errors.Join(fmt.Errorf("not every rank has closed its world: %w", ctx.Err()), w.Engine.Close())
 	}
-	return w.Close()
 }
 
 // Main calls Init, run and Close. An error or a panic is printed with the rank, and

@@ -13,9 +13,9 @@ import (
 
 // audit is the part of a note that only strict checking uses.
 type audit struct {
-	sum      uint32 // of what the program must leave unchanged
-	input    []byte // of a collective, whose schedule may be released before its request
-	verifies bool   // a step that carries a claim
+	sum      uint32   // of what the program must leave unchanged
+	inputs   []Buffer // of a collective, whose schedule may be released before its request
+	verifies bool     // a step that carries a claim
 	faulted  bool
 }
 
@@ -29,7 +29,11 @@ func (r *request) fault(what string) {
 func (r *request) auditBegin() {
 	r.synchronous = r.role == sending
 	if r.role == scheduling && r.run.schedule.Claim != nil {
-		r.note.input = r.run.schedule.Claim.Input
+		claim := r.run.schedule.Claim
+		r.note.inputs = append([]Buffer{{Data: claim.Input}}, claim.Views...)
+	}
+	if r.role == receiving && len(r.buf.Data) > 0 && r.rank != ProcNull && !r.comm.lingers {
+		r.e.pending.add(r)
 	}
 	if r.parent == nil {
 		r.note.sum = r.checksum()
@@ -39,20 +43,25 @@ func (r *request) auditBegin() {
 }
 
 func (r *request) checksum() (sum uint32) {
-	switch {
-	case r.note.input != nil:
-		return crc32.ChecksumIEEE(r.note.input)
-	case r.role != sending || r.rank == ProcNull:
-		return 0
-	case r.buf.Layout == nil:
-		return crc32.ChecksumIEEE(r.buf.Data)
+	if r.role == sending && r.rank != ProcNull {
+		return r.buf.checksum(0)
 	}
-	// The gaps of a layout are the program's to write.
+	for i := range r.note.inputs {
+		sum = r.note.inputs[i].checksum(sum)
+	}
+	return sum
+}
+
+// checksum leaves out the gaps of a layout, which are the program's to write.
+func (b *Buffer) checksum(sum uint32) uint32 {
+	if b.Layout == nil {
+		return crc32.Update(sum, crc32.IEEETable, b.Data)
+	}
 	var at cursor
-	piece := make([]byte, min(r.size, 32<<10))
-	for left := r.size; left > 0; left -= len(piece) {
+	piece := make([]byte, min(b.size(), 32<<10))
+	for left := b.size(); left > 0; left -= len(piece) {
 		piece = piece[:min(len(piece), left)]
-		at.Pack(r.buf.layout(), piece, r.buf.Data)
+		at.Pack(b.layout(), piece, b.Data)
 		sum = crc32.Update(sum, crc32.IEEETable, piece)
 	}
 	return sum
@@ -107,8 +116,9 @@ type Claim struct {
 	Terms string
 	// Elements describes the data, for the report.
 	Elements string
-	// Input must not change while the schedule runs.
+	// Input and Views must not change while the schedule runs.
 	Input []byte
+	Views []Buffer
 }
 
 // A claim travels as three fields of text, padded with zeros: terms, elements and place.

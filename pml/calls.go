@@ -78,17 +78,31 @@ func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow fu
 	if c.e.matcher.post(r); r.state > claimed && (!e.progress.pollBriefly(r.handle, true) || r.state > claimed) {
 		r.await(ctx, true)
 	}
-	if m := r.claim; m != nil {
-		e.progress.leave()
-		data := grow(m.size)
-		e.progress.lock()
-		r.buf.Data, r.claim, r.elastic = data, nil, false
-		r.size = r.buf.size()
-		e.matcher.pair(r, m)
+	if r.claim != nil {
+		r.grow(grow)
 	}
 	status, err := r.finish(nil) //nolint:staticcheck // a matched message is not given up
 	e.leave(call)
 	return status, err
+}
+
+// grow gives a claimed receive its buffer, which room makes without the lock.
+func (r *request) grow(room func(size int) []byte) {
+	m := r.claim
+	r.e.progress.leave()
+	data := room(m.size)
+	r.e.progress.lock()
+	r.buf.Data, r.claim, r.elastic = data, nil, false
+	r.size = r.buf.size()
+	r.e.matcher.pair(r, m)
+}
+
+// Discard drops one message, now or when it comes, unless c is closed first. Its send succeeds.
+func (c *Comm) Discard(from, tag int) {
+	defer c.e.leave(c.e.enter())
+	r := c.newRecv(new(Buffer), from, tag)
+	r.freed, r.blocking, r.discards, c.discards = true, true, true, true
+	c.e.matcher.post(r)
 }
 
 // Probe waits for a message, and describes it without receiving it. Only the type of kind counts.

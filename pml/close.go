@@ -44,6 +44,9 @@ func (e *Engine) Drain() {
 		}
 	})
 	e.progress.waitUntil(func() bool { return e.undrained == 0 && len(e.comms.relays) == 0 })
+	if e.phase == closed {
+		return
+	}
 
 	e.phase = leaving
 	for _, p := range e.peers.all {
@@ -133,6 +136,13 @@ func (e *Engine) Close() error {
 	for e.scheduler.runnable.first != nil {
 		e.scheduler.resume()
 	}
+	e.requests.each(func(r *request) {
+		if r.persistent && r.run != nil {
+			r.run.deregister()
+		}
+	})
+	clear(e.comms.relays)
+	e.progress.signalCloser()
 	e.progress.stopBackground()
 	return errors.Join(errs...)
 }

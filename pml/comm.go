@@ -41,6 +41,8 @@ type Comm struct {
 	err         error      // why no operation can start
 	broken      error      // why no collective can start
 	collectives uint32     // how many have started
+	persistents uint32     // how many persistent ones have been made
+	discards    bool       // Discard has been called
 	running     int        // collectives and agreements that have not ended
 
 	closed, revoked, lingers bool
@@ -152,6 +154,13 @@ func (c *Comm) Close() error {
 
 func (c *Comm) close() {
 	c.closed, c.err = true, errCommClosed
+	if c.discards {
+		c.e.requests.eachActive(func(r *request) {
+			if r.comm == c && r.discards {
+				r.cancel(errCommClosed)
+			}
+		})
+	}
 	c.dropUnwanted()
 	c.refuseEarlyAgreements()
 	c.retire()

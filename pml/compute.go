@@ -18,7 +18,7 @@ const maxLockedWork = 256 << 10
 
 // work reports whether the step is done. If not, the schedule will be advanced again.
 func (z *scheduler) work(run *run, step *Step) bool {
-	switch left, user := len(step.Dst)-run.computed, step.Action == CombineStep && run.schedule.UserOp; {
+	switch left, user := step.size()-run.computed, step.Action == CombineStep && run.schedule.UserOp; {
 	case left == 0:
 	case !user && left <= maxLockedWork:
 		run.work(step, left)
@@ -43,6 +43,10 @@ func (z *scheduler) work(run *run, step *Step) bool {
 // work does the next n bytes of a step.
 func (run *run) work(step *Step, n int) {
 	from := run.computed
+	if run.computed += n; step.Layout != nil {
+		step.repack(from, n)
+		return
+	}
 	switch dst, a := step.Dst[from:][:n], step.A[from:]; {
 	case step.Action == CombineStep:
 		run.schedule.Combine(dst, a[:n], step.B[from:][:n])
@@ -51,7 +55,24 @@ func (run *run) work(step *Step, n int) {
 	default:
 		copy(dst, a)
 	}
-	run.computed += n
+}
+
+// size is that of a step which is no message.
+func (step *Step) size() int {
+	if step.Action == UnpackStep {
+		return len(step.A)
+	}
+	return len(step.Dst)
+}
+
+func (step *Step) repack(from, n int) {
+	var at cursor
+	l := (&Buffer{Layout: step.Layout}).layout()
+	if at.Seek(l, from); step.Action == PackStep {
+		at.Pack(l, step.Dst[from:][:n], step.A)
+	} else {
+		at.Unpack(l, step.Dst, step.A[from:][:n])
+	}
 }
 
 // computeAside is scheduler.spawn. An attendant may come and take the step first.
@@ -92,7 +113,7 @@ func (run *run) tryWork(step *Step) (err error) {
 			err = fmt.Errorf("the op panicked: %v\n\n%s", cause, debug.Stack())
 		}
 	}()
-	run.work(step, len(step.Dst)-run.computed)
+	run.work(step, step.size()-run.computed)
 	return nil
 }
 

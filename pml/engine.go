@@ -71,7 +71,8 @@ type Engine struct {
 
 	cfg       Config
 	phase     phase
-	undrained int          // requests that Drain waits for
+	undrained int // requests that Drain waits for
+	pending   pendingBuffers
 	current   *call        // the latest observed call
 	keeping   sync.RWMutex // held around Keeper.Keep, which Close waits for
 }

@@ -17,7 +17,7 @@ func (e *Engine) ComputeBy(later func(func())) {
 		h := r.handle
 		later(func() {
 			if r.handle == h && r.state == stepping && r.run.delegated != nil && r.attendants == 0 {
-				r.run.work(r.run.delegated, len(r.run.delegated.Dst))
+				r.run.work(r.run.delegated, r.run.delegated.size()-r.run.computed)
 				r.run.delegated = nil
 				e.scheduler.runnable.push(&r.node)
 			}
@@ -76,7 +76,12 @@ func (e *Engine) Leaks() error {
 func (e *Engine) Abandon() {
 	e.requests.each(func(r *request) {
 		if r.transfer != nil {
-			r.transfer.pinner.Unpin()
+			r.transfer.own.pinner.Unpin()
+		}
+		if r.run != nil {
+			for _, kept := range r.run.registered {
+				kept.pinner.Unpin()
+			}
 		}
 	})
 }

@@ -165,7 +165,7 @@ func (e *Engine) Free(h Handle) error {
 		r.freed = true
 		e.progress.changed(r)
 	default:
-		e.requests.put(r)
+		e.requests.release(r)
 	}
 	return nil
 }
@@ -179,7 +179,7 @@ func (e *Engine) Start(h Handle) error {
 	case r.comm == nil && r.result.Err != nil:
 		return r.result.Err
 	case !r.persistent:
-		return fmt.Errorf("%w: only a request from SendInit or RecvInit can be started", ErrInvalid)
+		return fmt.Errorf("%w: only a persistent request, such as one from SendInit, can be started", ErrInvalid)
 	case r.state.active():
 		return fmt.Errorf("%w: the request is still active", ErrInvalid)
 	default:
@@ -187,9 +187,12 @@ func (e *Engine) Start(h Handle) error {
 		if r.watch != nil && r.watch.callback != nil {
 			r.countAsWatcher()
 		}
-		if r.role == sending {
+		switch r.role {
+		case sending:
 			r.postSend()
-		} else {
+		case scheduling:
+			e.scheduler.restart(r)
+		default:
 			e.matcher.post(r)
 		}
 		e.progress.hurry()

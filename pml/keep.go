@@ -52,7 +52,7 @@ func (e *Engine) Forget(s btl.Segment) error {
 }
 
 func (r *request) uses(memory []byte) bool {
-	if r.state == stepping {
+	if r.state == stepping || r.persistent && r.run != nil {
 		return slices.ContainsFunc(r.run.schedule.Steps, func(s Step) bool {
 			return bulk.Overlap(s.Dst, memory) || bulk.Overlap(s.A, memory) || bulk.Overlap(s.B, memory)
 		})

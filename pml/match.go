@@ -129,7 +129,7 @@ func (m *matcher) settle(r *request) bool {
 		m.removeMessage(found)
 		m.pair(r, found)
 	case r.peer == nil:
-		return r.comm.failWildcard(r)
+		return !r.isStep() && r.comm.failWildcard(r)
 	case r.waitsInVain():
 		r.end(r.peer.err)
 	default:
@@ -238,7 +238,7 @@ func (m *matcher) pair(r *request, msg *message) {
 		m.reserve(r, msg)
 		return
 	case r.outgrownBy(&msg.envelope, msg.size):
-		r.state, r.claim, r.peer = claimed, msg, msg.from
+		r.state, r.claim, r.peer, r.result.Source = claimed, msg, msg.from, int(msg.node.key.source)
 		m.e.progress.changed(r)
 		return
 	case msg.sender != 0:

@@ -22,6 +22,15 @@ type Call interface {
 	Leave(idle bool)
 }
 
+// Observe sets Config.Observe, unless it is set.
+func (e *Engine) Observe(start func() Call) {
+	e.progress.lock()
+	defer e.progress.unlock()
+	if e.cfg.Observe == nil {
+		e.cfg.Observe = start
+	}
+}
+
 // Kind says what an Operation does.
 type Kind uint8
 
@@ -80,7 +89,7 @@ func (r *request) observeBegin() {
 	if r.e.cfg.Strict {
 		r.auditBegin()
 	}
-	if r.role == sending && r.parent == nil {
+	if r.role == sending && !r.isStep() {
 		origin.Started(r.describe())
 	}
 }
@@ -109,7 +118,7 @@ func (r *request) observeCollect() {
 }
 
 func (r *request) observeDelivery() {
-	if n := r.note; r.role == receiving && r.parent == nil && !n.delivered {
+	if n := r.note; r.role == receiving && !r.isStep() && !n.delivered {
 		n.delivered = true
 		n.collector.Delivered(r.describe())
 	}
@@ -125,10 +134,16 @@ func (r *request) carriedMessage() bool {
 	return (r.role == sending || r.role == receiving) && r.rank != ProcNull && r.result.Err == nil && !r.note.verifies
 }
 
+// isStep reports whether r is a message of a collective.
+func (r *request) isStep() bool { return r.role != scheduling && r.node.key.context&collectiveBit != 0 }
+
 func (r *request) describe() Operation {
 	op := Operation{
-		Kind: Receiving, Peer: btl.Name{Rank: r.rank}, Comm: r.comm.id, Step: r.parent != nil, Tag: int(r.node.key.tag),
+		Kind: Receiving, Peer: btl.Name{Rank: r.rank}, Comm: r.comm.id, Step: r.isStep(), Tag: int(r.node.key.tag),
 		Size: r.buf.size(), Serial: r.serial, Matched: r.state == moving || r.state == claimed || r.state == reserved,
+	}
+	if r.node.key.context&collectiveBit != 0 {
+		op.Tag &^= persistentBit
 	}
 	switch {
 	case r.role == scheduling || r.role == voting:

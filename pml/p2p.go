@@ -34,6 +34,8 @@ type Layout struct {
 	Block int
 	// Dims repeat the block, the one that varies fastest first. There is at least one.
 	Dims []Dim
+	// List, which only package mpi can make, has blocks at any places instead.
+	List *layout.List
 }
 
 // Dim repeats what is inside it Count times, Stride bytes apart.

@@ -129,6 +129,9 @@ func (p *progress) changed(r *request) {
 		p.brief, p.enough = 0, p.last
 	}
 	for _, w := range r.waiters {
+		if w.changes != nil {
+			w.changes.Push(r.handle)
+		}
 		p.signal(w)
 	}
 	r.waiters = r.waiters[:0]

@@ -18,8 +18,15 @@ type registration struct {
 // plain reports whether the buffer can be the source or target of RDMA.
 func (r *request) plain() bool { return r.buf.Layout == nil && r.combine == nil }
 
+func (t *transfer) registered() *registration {
+	if t.lasting != nil {
+		return t.lasting
+	}
+	return &t.own
+}
+
 func (r *request) pin() {
-	if t := r.transfer; !t.pinned {
+	if t := r.transfer.registered(); !t.pinned {
 		t.pinned = true
 		t.pinner.Pin(&r.buf.Data[0])
 	}
@@ -30,11 +37,17 @@ func (r *request) register(m *module, size int) {
 	if m.memory == nil || !r.plain() || r.transfer.unregistrable {
 		return
 	}
-	r.pin()
 	t := r.transfer
-	region, key, err := m.memory.Register(r.buf.Data[:size], t.rdmaKey)
+	if t.lasting = r.lastingRegistration(); t.lasting != nil && t.lasting.registeredWith == m {
+		return
+	} else if t.lasting != nil {
+		t.lasting.deregister()
+	}
+	r.pin()
+	own := t.registered()
+	region, key, err := m.memory.Register(r.buf.Data[:size], own.rdmaKey)
 	if t.unregistrable = err != nil; err == nil {
-		t.registeredWith, t.region, t.rdmaKey = m, region, key
+		own.registeredWith, own.region, own.rdmaKey = m, region, key
 	}
 	r.observeRDMA(err)
 }

@@ -41,7 +41,7 @@ type transfers struct {
 // transfer is the state of a request that takes more than one frame.
 type transfer struct {
 	protocol
-	registration
+	own registration
 }
 
 type protocol struct {
@@ -60,6 +60,7 @@ type protocol struct {
 	rdmaOps            int
 	rdmaStart, rdmaEnd int
 	rdmaFailed         bool
+	lasting            *registration // in place of its own, for a step of a persistent schedule
 	unregistrable      bool
 
 	timedBy *tuner
@@ -91,7 +92,7 @@ func (z *rendezvous) release(r *request) {
 	if t.staged && r.result.Err == nil {
 		r.parent.run.stage(r.step)
 	}
-	t.deregister()
+	t.own.deregister()
 	if t.protocol, r.transfer = (protocol{}), nil; len(z.spare) < minShrink {
 		z.spare = append(z.spare, t)
 	}
@@ -99,21 +100,21 @@ func (z *rendezvous) release(r *request) {
 
 func (z *rendezvous) writeRTS(r *request) bool {
 	p, t := r.peer, z.transferFor(r)
-	if t.registeredWith == nil && r.size > p.best.EagerLimit && z.e.cfg.Method.byRDMA() {
+	if t.registered().registeredWith == nil && r.size > p.best.EagerLimit && z.e.cfg.Method.byRDMA() {
 		r.register(p.best.module, r.size)
 	}
 	k := kindRTS
 	if r.buf.Timed {
 		k = kindTimedRTS
 	}
-	frame := p.reserve(k, rtsSize+len(t.rdmaKey))
+	frame := p.reserve(k, rtsSize+len(t.registered().rdmaKey))
 	if frame == nil {
 		return false
 	}
 	(*envelope)(frame).put(r.node.key, r.buf.Type)
-	le.PutUint64(frame[24:], uint64(r.size)|uint64(t.moduleID())<<48)
+	le.PutUint64(frame[24:], uint64(r.size)|uint64(t.registered().moduleID())<<48)
 	le.PutUint64(frame[32:], uint64(r.handle))
-	copy(frame[rtsSize:], t.rdmaKey)
+	copy(frame[rtsSize:], t.registered().rdmaKey)
 	p.commit(frame, btl.Urgent|r.commitFlags())
 	r.state = announced
 	return true
@@ -177,7 +178,7 @@ func (z *rendezvous) accept(r *request, m *message) {
 		r.register(p.best.module, size)
 	}
 	if front < size || size == 0 {
-		r.clearToSend(front, size, front == 0, t.rdmaKey)
+		r.clearToSend(front, size, front == 0, t.registered().rdmaKey)
 	}
 	if front > 0 {
 		r.startRDMA(0, front, m.module, m.data)
@@ -191,7 +192,7 @@ func (r *request) clearToSend(start, end int, last bool, rdmaKey []byte) {
 	t := r.transfer
 	c := control{
 		kind: kindCTS, sender: t.remote, receiver: r.handle,
-		offset: uint64(start), length: uint64(end - start), module: t.moduleID(), key: rdmaKey,
+		offset: uint64(start), length: uint64(end - start), module: t.registered().moduleID(), key: rdmaKey,
 	}
 	if start == end {
 		c.kind = kindFIN
@@ -302,7 +303,7 @@ func (z *rendezvous) onData(p *peer, receiver Handle, offset uint64, fragment []
 
 func (z *rendezvous) onPutFIN(p *peer, c *control) bool {
 	r := z.named(p, c.receiver, receiving)
-	if r == nil || r.transfer.registeredWith == nil || c.length > uint64(r.transfer.left) {
+	if r == nil || r.transfer.registered().registeredWith == nil || c.length > uint64(r.transfer.left) {
 		return false
 	}
 	r.stored(int(c.length))

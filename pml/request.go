@@ -51,6 +51,7 @@ type operation struct {
 	elastic     bool // a receive that is claimed, not truncated, by a larger message
 	persistent  bool
 	freed       bool // the program has let go of it
+	discards    bool // a receive from Discard
 	overtaken   bool // see deadline.go
 	drained     bool // Drain waits for it
 
@@ -165,7 +166,7 @@ func (r *request) end(err error) {
 		e.requests.notify(r)
 	}
 	if r.freed {
-		e.requests.put(r)
+		e.requests.release(r)
 	}
 }
 

@@ -22,6 +22,8 @@ const (
 	CopyStep                  // Dst = A
 	CombineStep               // Dst = A op B
 	Fence
+	PackStep   // Dst = the bytes that Layout picks out of A
+	UnpackStep // those of Dst = A
 )
 
 // Step is one action of a schedule.
@@ -29,6 +31,8 @@ type Step struct {
 	Action    Action
 	Peer      int
 	Dst, A, B []byte
+	// Layout, if not nil, picks the bytes out of the buffer of a SendStep or a RecvStep too.
+	Layout *Layout
 }
 
 // Schedule is one rank's part in a collective. The engine owns it, and its buffers,
@@ -47,7 +51,8 @@ type Schedule struct {
 	UserOp bool
 	// Timed is as in a Buffer.
 	Timed bool
-	// Release, if set, is called under the engine's lock when a schedule from Start has ended.
+	// Release, if set, is called under the engine's lock when a schedule from Start has ended,
+	// or one from Init is freed.
 	Release func()
 	// Claim is for Config.Strict, and may be nil.
 	Claim *Claim
@@ -83,6 +88,8 @@ type run struct {
 	computed  int    // bytes of the copy or combine that is under way
 	delegated *Step  // that step, while it waits for an attendant
 	staged    []Step // combine the messages that RDMA has put in their Dst
+
+	registered map[*Step]*registration // of a persistent schedule, from its first run on
 }
 
 // ErrDisagree says that a rank's side of a collective does not fit this one.
@@ -93,7 +100,7 @@ var ErrDisagree = fmt.Errorf("%w: the ranks' calls differ", ErrInvalid)
 // The Failure then describes the step that failed.
 func (c *Comm) Run(ctx context.Context, s *Schedule) (err error) {
 	call := c.e.enter()
-	if r := c.e.scheduler.start(c, s, false); r != nil {
+	if r := c.e.scheduler.start(c, s, c.nextCollective(), false); r != nil {
 		_, err = r.finish(ctx)
 	}
 	c.e.leave(call)
@@ -104,22 +111,29 @@ func (c *Comm) Run(ctx context.Context, s *Schedule) (err error) {
 func (c *Comm) Start(s *Schedule) Handle {
 	call := c.e.enter()
 	c.e.progress.hurry()
-	h := c.e.scheduler.start(c, s, true).handle
+	h := c.e.scheduler.start(c, s, c.nextCollective(), true).handle
 	c.e.leave(call)
 	return h
 }
 
+// persistentBit is set in the tags of persistent schedules, which are counted apart.
+const persistentBit = 1 << 30
+
+// nextCollective returns a tag, which keeps collectives apart that run at the same time.
+func (c *Comm) nextCollective() int32 {
+	c.collectives++
+	return int32(c.collectives % persistentBit)
+}
+
 // start returns the schedule's request, unless it has ended well without one.
-func (z *scheduler) start(c *Comm, s *Schedule, detached bool) *request {
+func (z *scheduler) start(c *Comm, s *Schedule, tag int32, detached bool) *request {
 	if s.Claim != nil {
 		s = c.verified(s)
 	}
 	run := &s.run
 	run.schedule, run.comm, run.request = s, c, nil
 	run.next, run.pending, run.signature, run.detached = 0, 1, signature(s.Type, s.Stamp), detached
-	// A tag keeps collectives apart that run at the same time.
-	c.collectives++
-	run.key = key{c.id | collectiveBit, c.rank, int32(c.collectives & math.MaxInt32)}
+	run.key = key{c.id | collectiveBit, c.rank, tag}
 	if detached || c.err != nil || c.broken != nil || z.e.current != nil {
 		z.hold(run)
 	}
@@ -131,7 +145,11 @@ func (z *scheduler) hold(run *run) *request {
 	if run.request != nil {
 		return run.request
 	}
-	c, s, r := run.comm, run.schedule, z.e.requests.get()
+	return z.holdIn(z.e.requests.get(), run)
+}
+
+func (z *scheduler) holdIn(r *request, run *run) *request {
+	c, s := run.comm, run.schedule
 	r.role, r.comm, r.run, r.node.key, r.result.Source = scheduling, c, run, run.key, ProcNull
 	if r.buf.Type, r.buf.Elem = s.Type, s.Elem; !run.detached {
 		r.attendants = 1
@@ -171,11 +189,11 @@ func (z *scheduler) advance(run *run, waits bool) *request {
 			if waits && p.greeted && p.best.local && run.next+1 < len(steps) && steps[run.next+1].Action != Fence {
 				flags = btl.Batch // the next step need not wait for the frame to land
 			}
-			if z.e.current != nil || !p.writeEager(run.key, &Buffer{Data: step.A, Type: run.signature}, flags, nil) {
+			if z.e.current != nil || !p.writeEager(run.key, &Buffer{Data: step.A, Layout: step.Layout, Type: run.signature}, flags, nil) {
 				z.post(run, step)
 			}
 		case RecvStep, RecvAfter, RecvBefore:
-			if !waits || run.request != nil || !z.expect(run, step) {
+			if !waits || run.request != nil || step.Layout != nil || !z.expect(run, step) {
 				z.post(run, step)
 			}
 		case Fence:
@@ -194,7 +212,8 @@ func (z *scheduler) advance(run *run, waits bool) *request {
 		run.comm.running--
 		run.comm.retire()
 		run.computed = 0
-		if r.end(nil); run.detached && run.schedule.Release != nil {
+		once := run.detached && !r.persistent
+		if r.end(nil); once && run.schedule.Release != nil {
 			run.schedule.Release()
 		}
 	}
@@ -244,12 +263,12 @@ func (z *scheduler) post(run *run, step *Step) {
 	}
 	run.pending++
 	if k := run.key; step.Action == SendStep {
-		child := run.comm.newRequest(sending, &Buffer{Data: step.A, Type: run.signature, Timed: run.schedule.Timed}, step.Peer, k)
+		child := run.comm.newRequest(sending, &Buffer{Data: step.A, Layout: step.Layout, Type: run.signature, Timed: run.schedule.Timed}, step.Peer, k)
 		child.parent, child.step, child.blocking = r, step, true
 		child.postSend()
 	} else {
 		k.source = int32(step.Peer)
-		child := run.comm.newRequest(receiving, &Buffer{Data: step.Dst, Timed: run.schedule.Timed}, step.Peer, k)
+		child := run.comm.newRequest(receiving, &Buffer{Data: step.Dst, Layout: step.Layout, Timed: run.schedule.Timed}, step.Peer, k)
 		if child.parent, child.step, child.combine = r, step, run.schedule.combineOf(step); child.combine != nil {
 			child.buf.Elem = r.buf.Elem
 		}
@@ -305,15 +324,18 @@ func (r *request) failSchedule(failure Result) {
 	if r.result.Err != nil {
 		return
 	}
-	why, told := errors.AsType[cause](failure.Err)
-	switch {
-	case told:
-		failure.Source = int(why)
-	case errors.Is(failure.Err, ErrPeerLost):
-		why = cause(failure.Source)
-	default:
-		why = byProgram
-	}
+	why := blame(&failure)
 	r.result = failure
 	r.comm.revoke(why)
+}
+
+// blame returns what a collective's failure revokes. It names the rank that another has found lost.
+func blame(failure *Result) cause {
+	if why, told := errors.AsType[cause](failure.Err); told {
+		failure.Source = int(why)
+	}
+	if errors.Is(failure.Err, ErrPeerLost) {
+		return cause(failure.Source)
+	}
+	return byProgram
 }

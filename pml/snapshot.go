@@ -30,6 +30,18 @@ func (e *Engine) Pulse() Pulse {
 	return pulse
 }
 
+// Backlog counts the operations that have not ended, apart from the steps of collectives, and the messages that wait for a receive.
+func (e *Engine) Backlog() (pending, unmatched int) {
+	e.progress.lock()
+	defer e.progress.unlock()
+	e.requests.eachActive(func(r *request) {
+		if r.parent == nil && !r.comm.lingers {
+			pending++
+		}
+	})
+	return pending, e.matcher.findNearMisses(nil)
+}
+
 // Wait is a goroutine that waits in the engine, or a request whose Done channel is open.
 type Wait struct {
 	// Stack is as runtime.Callers gives it. It is empty for a channel, and while the goroutine polls.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
 // The wait that outlasts pollBriefly.
@@ -19,6 +20,7 @@ type waiter struct {
 	next    *waiter // in the spare list
 	below   int     // how many follow it there
 	parking parking
+	changes *fifo.Ring[Handle] // if not nil, gets each request that makes it ready
 }
 
 func (p *progress) newWaiter(last bool) *waiter {

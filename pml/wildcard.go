@@ -67,7 +67,7 @@ func (p *peer) failWildcards() {
 	}
 	p.e.requests.eachActive(func(r *request) {
 		c := r.comm
-		if r.state != posted || r.peer != nil {
+		if r.state != posted || r.peer != nil || r.isStep() {
 			return
 		}
 		if c.closed {

@@ -28,8 +28,9 @@ func programs(args []string) map[string]func(*mpi.Comm) error {
 		"outlive":  func(world *mpi.Comm) error { return outlive(world, args) },
 		"deadlock": deadlock, "near": near, "flood": flood, "late": late, "idle": idle, "absent": absent,
 		"swap": swap, "scribble": scribble, "forget": forget, "unheard": unheard, "computing": computing,
-		"differ": func(world *mpi.Comm) error { return differ(world, args[0]) },
-		"fence":  fence, "scribbleOnAll": scribbleOnAll, "traffic": traffic, "chatter": chatter,
+		"differ":  func(world *mpi.Comm) error { return differ(world, args[0]) },
+		"overlap": overlap, "scribbleLate": scribbleLate, "scribbleOnHalo": scribbleOnHalo, "interleave": interleave,
+		"fence": fence, "scribbleOnAll": scribbleOnAll, "traffic": traffic, "chatter": chatter,
 	}
 }
 
@@ -246,6 +247,60 @@ func scribbleOnAll(world *mpi.Comm) error {
 		check(mpi.Send[int](world, nil, 1, 0))
 	}
 	return mpi.WaitAll(r)
+}
+
+// scribbleLate changes a buffer whose message has arrived, which the program cannot rely on.
+func scribbleLate(world *mpi.Comm) error {
+	buf := []int64{1}
+	if world.Rank() == 1 {
+		must(mpi.Recv(world, buf, 0, 5))
+		return world.Barrier()
+	}
+	r := mpi.SendInit(world, buf, 1, 5)
+	check(r.Start()) // scribbleLate
+	check(world.Barrier())
+	buf[0]++
+	return errors.Join(mpi.WaitAll(r), r.Free())
+}
+
+// columns returns a halo that sends the even elements of buf, and receives from an offset on.
+func columns(world *mpi.Comm, buf []int64, offset int) mpi.Request {
+	part := func(first int) []mpi.Part[int64] {
+		return []mpi.Part[int64]{{Rank: 1 - world.Rank(), View: must(mpi.Indexed(buf, []int{first, first + 2}))}}
+	}
+	return mpi.HaloInit(world, part(offset), part(0))
+}
+
+func scribbleOnHalo(world *mpi.Comm) error {
+	buf := make([]int64, 4)
+	r := columns(world, buf, 1)
+	check(r.Start()) // scribbleOnHalo
+	buf[2] += int64(1 - world.Rank())
+	return errors.Join(mpi.WaitAll(r), r.Free())
+}
+
+func overlap(world *mpi.Comm) error {
+	buf := make([]int64, 3)
+	if world.Rank() == 0 {
+		return errors.Join(mpi.Send(world, buf[:2], 1, 1), mpi.Send(world, buf[:2], 1, 2))
+	}
+	first := mpi.Irecv(world, buf[:2], 0, 1)  // first
+	second := mpi.Irecv(world, buf[1:], 0, 2) // second
+	return mpi.WaitAll(first, second)
+}
+
+// interleave is correct: its views share a slice, and no element.
+func interleave(world *mpi.Comm) error {
+	buf, other := make([]int64, 8), 1-world.Rank()
+	halo := columns(world, buf, 3)
+	for range 20 {
+		check(halo.Start())
+		between := mpi.IrecvView(world, must(mpi.Strided(buf[4:], 2, 1, 2)), other, 0)
+		check(mpi.Send(world, []int64{1, 2}, other, 0))
+		check(mpi.WaitAll(halo, between))
+		must(mpi.Exchange(world, map[int][]int64{other: buf}))
+	}
+	return halo.Free()
 }
 
 // fence has rank 1 miss a window's fence. Without shared memory, a goroutine serves each part.

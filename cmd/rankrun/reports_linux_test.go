@@ -158,10 +158,13 @@ func TestCheckFindsWhatANormalRunGetsAwayWith(t *testing.T) {
 	for program, want := range map[string][2]string{
 		"swap": {"rankrun: stall: every rank is waiting, and nothing has moved for 200ms\n" + heading +
 			"  0-1 | Send | a receive by ranks 1, 0 in turn | 4 | @swap\n  cycle: rank 0 -> 1 -> 0\n", "rankrun: the job was ended because it stalled\n"},
-		"scribble":      {"rankrun: check: rank 0: Isend at @scribble (8 bytes to rank 1 with tag 5): its send buffer was changed while it was in flight\n", failed},
-		"scribbleOnAll": {"rankrun: check: rank 0: Iallreduce at @scribbleOnAll (collective 1): its send buffer was changed while it was in flight\n", failed},
-		"forget":        {"rankrun: check: rank 1: Irecv at @forget (8 bytes from rank 0 with tag 6): the request was left over at Close: nothing waited for it or freed it\n", failed},
-		"unheard":       {"rankrun: check: rank 0: Send at @unheard (8 bytes to rank 1 with tag 6): the message was left over: that rank closed its world without receiving it\n", failed},
+		"scribble":       {"rankrun: check: rank 0: Isend at @scribble (8 bytes to rank 1 with tag 5): its send buffer was changed while it was in flight\n", failed},
+		"scribbleOnAll":  {"rankrun: check: rank 0: Iallreduce at @scribbleOnAll (collective 1): its send buffer was changed while it was in flight\n", failed},
+		"scribbleLate":   {"rankrun: check: rank 0: Start at @scribbleLate (8 bytes to rank 1 with tag 5): its send buffer was changed while it was in flight\n", failed},
+		"scribbleOnHalo": {"rankrun: check: rank 0: Start at @scribbleOnHalo (collective 1): its send buffer was changed while it was in flight\n", failed},
+		"overlap":        {"rankrun: check: rank 1: Irecv at @second (16 bytes from rank 0 with tag 2): its buffer overlaps that of a receive that is still pending, from Irecv at @first\n", failed},
+		"forget":         {"rankrun: check: rank 1: Irecv at @forget (8 bytes from rank 0 with tag 6): the request was left over at Close: nothing waited for it or freed it\n", failed},
+		"unheard":        {"rankrun: check: rank 0: Send at @unheard (8 bytes to rank 1 with tag 6): the message was left over: that rank closed its world without receiving it\n", failed},
 	} {
 		t.Run(program, func(t *testing.T) {
 			t.Parallel()
@@ -200,7 +203,7 @@ func TestCheckComparesCollectivesAcrossRanks(t *testing.T) {
 
 func TestCheckPassesCorrectProgramsSilently(t *testing.T) {
 	t.Parallel()
-	for _, args := range [][]string{{"-n", "2", "rank", "chatter"}, {"-n", "1", "--stall", "0.3", "rank", "computing"}} {
+	for _, args := range [][]string{{"-n", "2", "rank", "chatter"}, {"-n", "2", "rank", "interleave"}, {"-n", "1", "--stall", "0.3", "rank", "computing"}} {
 		assert.Empty(t, newTrial(t, append([]string{"--check"}, args...)...).finish(0).stderr.String())
 	}
 }

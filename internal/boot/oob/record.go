@@ -1,6 +1,11 @@
 package oob
 
-import "time"
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
 
 // Timeline is a part of a rank's trace.
 type Timeline struct {
@@ -62,4 +67,25 @@ func (t Traffic) Plus(o Traffic) Traffic { return Traffic{t.Messages + o.Message
 // NewTotals returns totals of nothing.
 func NewTotals() Totals {
 	return Totals{Calls: map[string]Calls{}, Traffic: map[Path]Traffic{}, RDMAErrors: map[string]int{}}
+}
+
+// Add counts o in too.
+func (t *Totals) Add(o Totals) {
+	t.Elapsed += o.Elapsed
+	for name, calls := range o.Calls {
+		t.Calls[name] = t.Calls[name].Plus(calls)
+	}
+	for path, traffic := range o.Traffic {
+		t.Traffic[path] = t.Traffic[path].Plus(traffic)
+	}
+	for transport, n := range o.RDMAErrors {
+		t.RDMAErrors[transport] += n
+	}
+}
+
+// Paths lists those that have had traffic, in order.
+func (t *Totals) Paths() []Path {
+	return slices.SortedFunc(maps.Keys(t.Traffic), func(a, b Path) int {
+		return cmp.Or(cmp.Compare(a.Transport, b.Transport), cmp.Compare(a.Protocol, b.Protocol))
+	})
 }

@@ -12,7 +12,9 @@ type Cursor[D Dim] struct {
 
 // Seek moves to an offset. That costs nothing where the last fragment ended.
 func (c *Cursor[D]) Seek(l *Layout[D], offset int) {
-	if offset != c.offset {
+	if l.List != nil {
+		c.offset = offset
+	} else if offset != c.offset {
 		blocks := offset / l.Block
 		c.offset, c.within = offset, offset%l.Block
 		c.enterRow(l, blocks/dim(l.Dims[0]).Count)
@@ -30,6 +32,11 @@ func (c *Cursor[D]) enterRow(l *Layout[D], row int) {
 
 // Pack fills packed with the next bytes that l picks out of buf.
 func (c *Cursor[D]) Pack(l *Layout[D], packed, buf []byte) {
+	if l.List != nil {
+		l.List.move(packed, buf, c.offset, true)
+		c.offset += len(packed)
+		return
+	}
 	for len(packed) > 0 {
 		at, size, count := c.next(l, len(packed))
 		copyBlocks(packed, size, buf[at:], dim(l.Dims[0]).Stride, size, count)
@@ -39,6 +46,11 @@ func (c *Cursor[D]) Pack(l *Layout[D], packed, buf []byte) {
 
 // Unpack is the reverse of Pack.
 func (c *Cursor[D]) Unpack(l *Layout[D], buf, packed []byte) {
+	if l.List != nil {
+		l.List.move(packed, buf, c.offset, false)
+		c.offset += len(packed)
+		return
+	}
 	for len(packed) > 0 {
 		at, size, count := c.next(l, len(packed))
 		copyBlocks(buf[at:], dim(l.Dims[0]).Stride, packed, size, size, count)

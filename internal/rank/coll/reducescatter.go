@@ -14,6 +14,19 @@ func (b *Builder) ReduceScatter(dst, src []byte, op Op) {
 	b.copy(dst, result)
 }
 
+// ReduceScatterv is ReduceScatter with blocks of so many elements.
+func (b *Builder) ReduceScatterv(dst, src []byte, counts []int, op Op) {
+	b.use(algo.ReduceScatter, op, varying, len(src), 0)
+	all, result := b.counted(src, counts), dst
+	if same(dst, src) && !same(dst, all.at(b.team.me)) {
+		result = b.Take(len(dst))
+	}
+	// The two start alike, so ranks that disagree about the size meet.
+	b.reduceScatter(either(b.team.n > fewRanks || len(src) > b.team.n*smallMessage, algo.Pairwise, algo.Linear), result, &all)
+	b.fence()
+	b.copy(dst, result)
+}
+
 func (b *Builder) reduceScatter(a algo.Algorithm, dst []byte, src *blocks) {
 	switch {
 	case b.team.n == 1:

@@ -89,6 +89,20 @@ func (b *Builder) Scatterv(dst, src []byte, counts []int, root int) {
 	}
 }
 
+// GathervDirect is Gatherv where only the root has counts, however large the group.
+func (b *Builder) GathervDirect(dst, src []byte, counts []int, root int) {
+	b.stamp(algo.Gather, varying|1, 0, root)
+	t, all := b.star(root), b.counted(dst, counts)
+	b.treeGather(&t, &all, src)
+}
+
+// ScattervDirect is the reverse of GathervDirect.
+func (b *Builder) ScattervDirect(dst, src []byte, counts []int, root int) {
+	b.stamp(algo.Scatter, varying|1, 0, root)
+	t, all := b.star(root), b.counted(src, counts)
+	b.treeScatter(&t, dst, &all)
+}
+
 func (b *Builder) isDirect(block []byte) bool { return len(block) > smallMessage && b.group.Large() }
 
 // forwarding cuts the root's buffer into blocks, and gives room for those that are forwarded.

@@ -37,7 +37,7 @@ func (e *cached) fits(k *Collective) bool {
 
 // RunOn is Run with the buffers apart from k. If k has none, they need not be on the heap.
 func (c *Comm) RunOn(ctx context.Context, k *Collective, dst, src []byte) (err error) {
-	if len(k.Dst)+len(k.Src) > maxCached {
+	if len(k.Dst)+len(k.Src) > maxCached || k.Irregular != nil {
 		return c.run(ctx, k, c.build(k))
 	}
 	t := &c.cache

@@ -16,9 +16,10 @@ import (
 type Collective struct {
 	Shape
 	// Name is that of the program's call.
-	Name     string
-	Op       *coll.Op // of a reduction
-	Dst, Src []byte
+	Name      string
+	Op        *coll.Op // of a reduction
+	Dst, Src  []byte
+	Irregular *Irregular // or nil
 }
 
 // Shape is all that a collective's messages depend on, apart from the communicator and the op.
@@ -62,15 +63,27 @@ func (c *Comm) run(ctx context.Context, k *Collective, b *coll.Builder) error {
 
 // Start is Run without the wait.
 func (c *Comm) Start(ctx context.Context, k *Collective) (pml.Handle, error) {
-	b, input := c.build(k), k.Src
-	if bulk.Overlap(k.Dst, k.Src) {
-		input = nil
-	}
-	if err := c.admit(ctx, k, b, input); err != nil {
+	b := c.build(k)
+	if err := c.admit(ctx, k, b, k.input()); err != nil {
 		c.World.builders.Put(b)
 		return 0, err
 	}
 	return c.PML.Start(&b.Schedule), nil
+}
+
+// Init makes k a persistent request.
+func (c *Comm) Init(ctx context.Context, k *Collective) pml.Handle {
+	b := c.build(k)
+	c.describe(ctx, k, b, k.input())
+	return c.PML.Init(&b.Schedule)
+}
+
+// input is what the program must not change while k runs.
+func (k *Collective) input() []byte {
+	if bulk.Overlap(k.Dst, k.Src) || k.Irregular != nil && k.Irregular.Layout != nil {
+		return nil
+	}
+	return k.Src
 }
 
 // Barrier is for the library's own use.
@@ -90,7 +103,11 @@ func (c *Comm) builder(e element.Type) *coll.Builder {
 
 func (c *Comm) build(k *Collective) *coll.Builder {
 	b := c.builder(k.Element)
-	c.addSteps(b, k.Shape, k.Op, k.Dst, k.Src)
+	if k.Irregular != nil {
+		c.addIrregularSteps(b, k)
+	} else {
+		c.addSteps(b, k.Shape, k.Op, k.Dst, k.Src)
+	}
 	return b
 }
 
@@ -130,20 +147,32 @@ func (c *Comm) admit(ctx context.Context, k *Collective, b *coll.Builder, input 
 		c.PML.Revoke() // the other ranks may have started
 		return ctx.Err()
 	}
+	c.describe(ctx, k, b, input)
+	return nil
+}
+
+func (c *Comm) describe(ctx context.Context, k *Collective, b *coll.Builder, input []byte) {
 	b.Timed = ctx != nil && ctx.Done() != nil
 	if c.World.Settings.Check {
 		b.Claim = k.claim(input)
 	}
-	return nil
 }
 
 // claim describes k to the other ranks, when the job is being checked.
 func (k *Collective) claim(input []byte) *pml.Claim {
 	claim := &pml.Claim{Terms: k.Name, Input: input}
+	if v := k.Irregular; v != nil && v.Layout != nil && k.Src != nil {
+		claim.Views = []pml.Buffer{{Data: k.Src, Layout: v.Layout}}
+	} else if v != nil {
+		for _, part := range v.Send {
+			claim.Views = append(claim.Views, pml.Buffer{Data: part.Data, Layout: part.Layout})
+		}
+	}
 	// The two forms of a collective work together.
 	if rest, nonblocking := strings.CutPrefix(k.Name, "I"); nonblocking {
 		claim.Terms = strings.ToUpper(rest[:1]) + rest[1:]
 	}
+	claim.Terms = strings.TrimSuffix(claim.Terms, "View")
 	if k.Root != pml.ProcNull {
 		claim.Terms += fmt.Sprint(", root ", k.Root)
 	}
@@ -152,7 +181,7 @@ func (k *Collective) claim(input []byte) *pml.Claim {
 	}
 	switch e := k.Element; {
 	case e.Size == 0 || e == element.Counts():
-	case k.Bytes == varies:
+	case k.Bytes == varies || k.Irregular != nil && k.Kind != Bcast:
 		claim.Elements = ", " + e.Signature.String()
 	default:
 		claim.Terms += fmt.Sprintf(", %d bytes", k.Bytes)

@@ -14,15 +14,15 @@ import (
 
 // Comm is one rank's side of a communicator. Its PML sends and receives.
 type Comm struct {
-	PML          *pml.Comm
-	World        *World
-	Group        group.Group
-	Rank         int
-	placement    *coll.Group
-	cache        cache
-	id           uint64
-	release      func() // ends the hold on its members' jobs
-	made, shrunk children
+	PML                  *pml.Comm
+	World                *World
+	Group                group.Group
+	Rank                 int
+	placement            *coll.Group
+	cache                cache
+	id                   uint64
+	release              func() // ends the hold on its members' jobs
+	made, shrunk, selves children
 }
 
 // Invalid returns an error that wraps pml.ErrInvalid.

@@ -23,8 +23,8 @@ type children struct {
 	count uint64
 }
 
-// byShrink is no color of Split.
-const byShrink = -1
+// These are no colors of Split.
+const byShrink, bySelf = -1, -2
 
 func (c *Comm) nextID(of *children, color int64) uint64 {
 	of.count++
@@ -73,6 +73,13 @@ func (c *Comm) Split(ctx context.Context, name string, color, key int64) (*Comm,
 	ranks := c.ranksWhere(func(rank int) bool { return field(rank, 0) == color })
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(field(a, 1), field(b, 1)) })
 	return c.World.NewComm(id, c.Group.Include(ranks)), nil
+}
+
+// Self returns a new communicator of this rank alone. It sends nothing.
+func (c *Comm) Self() *Comm {
+	c.selves.Lock()
+	defer c.selves.Unlock()
+	return c.World.NewComm(c.nextID(&c.selves, bySelf), c.Group.Include([]int{c.Rank}))
 }
 
 func (c *Comm) ranksWhere(holds func(rank int) bool) (ranks []int) {

@@ -86,26 +86,16 @@ func exchange[T value](m *merger, ours T) (theirs T, err error) {
 
 // failure is an error on its way to the other ranks. The zero value is nil.
 type failure struct {
-	Text     string
-	Causes   uint8 // a bit for each of failureCauses that it wraps
+	Report   comm.Report
 	Rejected bool
 	Reason   string
-}
-
-func failureCauses() []error {
-	return []error{context.Canceled, context.DeadlineExceeded, pml.ErrInvalid, pml.ErrPeerLost, pml.ErrRevoked}
 }
 
 func failureOf(err error) (f failure) {
 	if err == nil {
 		return f
 	}
-	f.Text = err.Error()
-	for i, cause := range failureCauses() {
-		if errors.Is(err, cause) {
-			f.Causes |= 1 << i
-		}
-	}
+	f.Report = comm.ReportOf(err)
 	if rejected, ok := errors.AsType[*meet.RejectedError](err); ok {
 		f.Rejected, f.Reason = true, rejected.Reason
 	}
@@ -119,14 +109,10 @@ func (f failure) err() error {
 	return f
 }
 
-func (f failure) Error() string { return f.Text }
+func (f failure) Error() string { return f.Report.Text }
 
-func (f failure) Unwrap() (wrapped []error) {
-	for i, cause := range failureCauses() {
-		if f.Causes&(1<<i) != 0 {
-			wrapped = append(wrapped, cause)
-		}
-	}
+func (f failure) Unwrap() []error {
+	wrapped := f.Report.Unwrap()
 	if f.Rejected {
 		wrapped = append(wrapped, &meet.RejectedError{Reason: f.Reason})
 	}

@@ -21,19 +21,13 @@ func newStats() stats { return stats{oob.NewTotals(), map[int]bool{}} }
 
 func (s *stats) add(rank int, t oob.Totals) {
 	s.ranks[rank] = true
-	s.Elapsed += t.Elapsed
-	for name, calls := range t.Calls {
-		s.Calls[name] = s.Calls[name].Plus(calls)
-	}
-	for path, traffic := range t.Traffic {
-		s.Traffic[path] = s.Traffic[path].Plus(traffic)
-	}
-	for transport, n := range t.RDMAErrors {
-		s.RDMAErrors[transport] += n
-	}
+	s.Add(t)
 }
 
-func (s *stats) String() string {
+func (s *stats) String() string { return Tables(slices.Sorted(maps.Keys(s.ranks)), s.Totals) }
+
+// Tables puts the totals of some ranks into words.
+func Tables(ranks []int, s oob.Totals) string {
 	calls := [][]string{{"CALL", "COUNT", "TIME", "SHARE", "MEAN", "LONGEST"}}
 	for _, name := range slices.SortedFunc(maps.Keys(s.Calls), func(a, b string) int {
 		return cmp.Or(cmp.Compare(s.Calls[b].Time, s.Calls[a].Time), cmp.Compare(a, b))
@@ -45,9 +39,7 @@ func (s *stats) String() string {
 		})
 	}
 	traffic := [][]string{{"TRANSPORT", "PROTOCOL", "MESSAGES", "BYTES"}}
-	for _, path := range slices.SortedFunc(maps.Keys(s.Traffic), func(a, b oob.Path) int {
-		return cmp.Or(cmp.Compare(a.Transport, b.Transport), cmp.Compare(a.Protocol, b.Protocol))
-	}) {
+	for _, path := range s.Paths() {
 		t := s.Traffic[path]
 		traffic = append(traffic, []string{path.Transport, path.Protocol, strconv.Itoa(t.Messages), strconv.Itoa(t.Bytes)})
 	}
@@ -56,7 +48,7 @@ func (s *stats) String() string {
 		failures += fmt.Sprintf("\n\n  RDMA errors on %s, whose data went in fragments instead: %d", transport, s.RDMAErrors[transport])
 	}
 	return fmt.Sprintf("statistics of %s, over %s in all\n%s\n\n%s%s",
-		Ranks(slices.Sorted(maps.Keys(s.ranks))), rounded(s.Elapsed), table(calls), table(traffic), failures)
+		Ranks(ranks), rounded(s.Elapsed), table(calls), table(traffic), failures)
 }
 
 // rounded keeps three digits.

@@ -47,7 +47,7 @@ type Observer struct {
 
 // Attach connects a rank to its monitor, before it first waits for the other ranks.
 func Attach(cfg Config) (*Observer, error) {
-	o := &Observer{Config: cfg, record: record{sites: map[stack]oob.Site{}, totals: oob.NewTotals()}}
+	o := &Observer{Config: cfg, record: record{sites: map[stack]oob.Site{}, totals: oob.NewTotals(), sent: oob.NewTotals(), counting: cfg.Settings.Stats}}
 	rank, size := 0, 1
 	if cfg.Launcher != nil {
 		rank, size = cfg.Launcher.Rank(), cfg.Launcher.Size()

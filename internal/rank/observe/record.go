@@ -21,14 +21,16 @@ type stack [16]uintptr
 
 // record holds what the rank has done since it last told the monitor.
 type record struct {
-	mu     sync.Mutex // taken after the engine's lock
-	sites  map[stack]oob.Site
-	tracks []*call // nil where free
-	events []oob.Event
-	totals oob.Totals
-	since  time.Time
-	latest int64 // the last time in the trace
-	faults int
+	mu       sync.Mutex // taken after the engine's lock
+	sites    map[stack]oob.Site
+	tracks   []*call // nil where free
+	events   []oob.Event
+	totals   oob.Totals
+	sent     oob.Totals // all that the monitor has had
+	counting bool
+	since    time.Time
+	latest   int64 // the last time in the trace
+	faults   int
 }
 
 // call implements pml.Call.
@@ -82,7 +84,7 @@ func (c *call) Leave(idle bool) {
 	o, now := c.o, time.Now()
 	o.record.mu.Lock()
 	defer o.record.mu.Unlock()
-	if took := now.Sub(c.start); o.Settings.Stats {
+	if took := now.Sub(c.start); o.counting {
 		o.totals.Calls[c.site.Call] = o.totals.Calls[c.site.Call].Plus(oob.Calls{Count: 1, Time: took, Longest: took})
 	}
 	c.close(now, idle)
@@ -112,14 +114,14 @@ func (c *call) Ended(op pml.Operation) {
 	o := c.o
 	o.record.mu.Lock()
 	defer o.record.mu.Unlock()
-	if op.Kind == pml.Receiving && o.Settings.Stats {
+	if op.Kind == pml.Receiving && o.counting {
 		path := oob.Path{Transport: op.Path.Module, Protocol: "eager"}
 		if !op.Path.Eager {
 			path.Protocol = "rendezvous/" + op.Path.Method.String()
 		}
 		o.totals.Traffic[path] = o.totals.Traffic[path].Plus(oob.Traffic{Messages: 1, Bytes: op.Size})
 	}
-	if op.RDMAErrors > 0 && o.Settings.Stats {
+	if op.RDMAErrors > 0 && o.counting {
 		o.totals.RDMAErrors[op.Path.Module] += op.RDMAErrors
 	}
 	if op.Kind == pml.Sending && !op.Step && o.tracing() {
@@ -204,6 +206,22 @@ func (o *Observer) Flush() {
 	if now := time.Now(); o.Settings.Stats && !o.since.IsZero() {
 		o.totals.Elapsed = now.Sub(o.since)
 		o.send(oob.Encode(oob.Stats, o.totals))
+		o.sent.Add(o.totals)
 		o.totals, o.since = oob.NewTotals(), now
 	}
+}
+
+// Totals returns all that has been counted, and starts the counting if the settings have not.
+func (o *Observer) Totals() oob.Totals {
+	o.engine.Observe(o.enter)
+	o.record.mu.Lock()
+	defer o.record.mu.Unlock()
+	if !o.counting {
+		o.counting, o.since = true, time.Now()
+	}
+	all := oob.NewTotals()
+	all.Add(o.sent)
+	all.Add(o.totals)
+	all.Elapsed += time.Since(o.since)
+	return all
 }

@@ -97,11 +97,13 @@ func (tb *table) find(op Op, t reflect.Type) (Func, error) {
 	return nil, fmt.Errorf("%v does not apply to %v: it needs %s", op, t, op.domain())
 }
 
-// KindOf returns the kind that picks op's kernel for elements of type t.
+// KindOf returns the kind that picks op's kernel for elements of type t. An array is combined number by number.
 func KindOf(op Op, t reflect.Type) reflect.Kind {
 	switch {
 	case t == nil:
 		return reflect.Invalid
+	case t.Kind() == reflect.Array:
+		return KindOf(op, t.Elem())
 	case op != MinLoc && op != MaxLoc:
 		return t.Kind()
 	case t.Kind() == reflect.Struct && t.NumField() == 2 && t.Field(1).Type.Kind() == reflect.Int:

@@ -257,6 +257,9 @@ func (r *Rank) Close() error {
 	return errors.Join(r.Launcher.Barrier(), r.Halt(), r.Launcher.Finalize())
 }
 
+// Totals is that of the rank's observer.
+func (r *Rank) Totals() oob.Totals { return r.observer.Totals() }
+
 // Halt stops the rank's messages at once. Its peers find it lost.
 func (r *Rank) Halt() error {
 	err := r.Engine.Close()

@@ -2,6 +2,7 @@ package mpi
 
 import (
 	"errors"
+	"math"
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/view"
@@ -167,7 +168,10 @@ func planAlltoall[T any](c *Comm, p *plan, dst, src []T) error {
 	if err := checkPair(dst, src); err != nil {
 		return err
 	}
-	count := len(src) / c.size
+	count := int(uint32(len(src)) / uint32(c.size)) // on some CPUs a wide division would show in the latency
+	if len(src) > math.MaxInt32 {
+		count = len(src) / c.size
+	}
 	if count*c.size != len(src) {
 		return invalid("src has %d elements, which do not divide among %d ranks", len(src), c.size)
 	}

@@ -203,6 +203,9 @@ func (t *comms) rejects(context uint64) (reason uint16, why cause, rejected bool
 
 func (c *Comm) lingersIn(context uint64) bool { return c.lingers && context == c.id }
 
+// firstUse is apart so that peer is inlined.
+//
+//go:noinline
 func (c *Comm) firstUse(rank int) *peer {
 	c.peers[rank] = c.e.peers.need(c.members[rank])
 	return c.peers[rank]

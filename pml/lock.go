@@ -66,6 +66,9 @@ func (p *progress) lock() {
 
 // unlock is not the end of a call.
 func (p *progress) unlock() {
+	if p.e.requests.slack < 0 {
+		p.e.requests.shrink()
+	}
 	bits := uint32(held | asleep | flagged)
 	if p.e.cfg.Observe != nil || p.poller != nil || p.needsCalls() {
 		p.flag()

@@ -34,10 +34,11 @@ const (
 func (s state) active() bool { return s > ended }
 
 type request struct {
-	handle  Handle
-	e       *Engine
-	node    node[request] // in the matcher, a peer's sends, the runnable schedules or the free list
-	waiters []*waiter
+	handle   Handle
+	e        *Engine
+	node     node[request] // in the matcher, a peer's sends or the runnable schedules
+	nextFree *request
+	waiters  []*waiter
 	operation
 }
 

@@ -201,7 +201,9 @@ func (z *scheduler) advance(run *run, waits bool) *request {
 				return run.request
 			}
 		default:
-			if !z.work(run, step) {
+			if step.Action == CopyStep && len(step.Dst) <= minFragment {
+				copy(step.Dst, step.A)
+			} else if !z.work(run, step) {
 				return run.request
 			}
 		}

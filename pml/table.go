@@ -9,7 +9,8 @@ import (
 // Handle names a request by index and generation, so a stale one names nothing. It is never 0.
 type Handle uint64
 
-const generation = 1 << 32
+// Generations are odd, so that they wrap round past 0.
+const generation, nextGeneration = 1 << 32, 2 << 32
 
 // requests is the table of all requests.
 //
@@ -19,10 +20,10 @@ const generation = 1 << 32
 type requests struct {
 	e      *Engine
 	all    []*request
-	free   *node[request] // a list of our own, since the collector empties a sync.Pool
-	slack  int            // how many more may be released, net, before the table shrinks
-	active int            // have begun and not ended
-	moving int            // those of them that are past their match
+	free   *request // a list of our own, since the collector empties a sync.Pool
+	slack  int      // how many more may be released, net, before the table shrinks
+	active int      // have begun and not ended
+	moving int      // those of them that are past their match
 
 	beyond   map[uint32]*request      // those that were in use when the table shrank past them
 	shrinkAt int                      // the number in use at which slack is 0
@@ -34,23 +35,21 @@ type requests struct {
 // A table of more than minShrink requests shrinks when no more than one in shrinkRatio is in use.
 const minShrink, shrinkRatio = 4096, 16
 
-func (t *requests) get() *request {
-	n := t.free
-	if t.slack++; n == nil {
+func (t *requests) get() (r *request) {
+	t.slack++
+	if r = t.free; r == nil {
 		return t.grow()
 	}
-	t.free = n.next
-	return n.owner
+	t.free = r.nextFree
+	return
 }
 
 func (t *requests) put(r *request) {
 	r.operation = operation{}
-	if r.handle += generation; r.handle < generation {
-		r.handle += generation
-	}
-	r.node.next, t.free = t.free, &r.node
+	r.handle += nextGeneration
+	r.nextFree, t.free = t.free, r
 	if t.slack--; t.slack < 0 {
-		t.shrink()
+		t.e.progress.flag() // the call shrinks the table as it leaves
 	}
 }
 
@@ -66,7 +65,7 @@ func (t *requests) grow() (r *request) {
 		r = &request{e: t.e}
 		r.node.owner = r
 	}
-	r.handle = max(t.newest+generation, generation) | Handle(len(t.all))
+	r.handle = (t.newest + nextGeneration) | generation | Handle(len(t.all))
 	t.all = append(t.all, r)
 	t.planShrink()
 	return r
@@ -80,25 +79,22 @@ func (t *requests) planShrink() {
 	t.slack = used - t.shrinkAt
 }
 
-// shrink leaves the old slice as it is, since a scan may be under way.
 func (t *requests) shrink() {
-	keep, beyond, spare := min(2*t.shrinkAt, len(t.all)), map[uint32]*request{}, t.dropped.Value()
+	keep, beyond, spare := min(2*(t.slack+t.shrinkAt)+minShrink/4, len(t.all)), map[uint32]*request{}, t.dropped.Value()
 	if spare == nil {
 		spare = new([]*request)
 		t.dropped = weak.Make(spare)
 	}
 	t.free = nil
 	t.each(func(r *request) {
-		if r.node.list == nil {
-			r.node.prev, r.node.next = nil, nil
-		}
+		r.nextFree = nil
 		switch i, free := uint32(r.handle), r.state == unused && r.comm == nil; {
 		case int(i) >= keep && free:
 			t.newest, *spare = max(t.newest, r.handle&^(generation-1)), append(*spare, r)
 		case int(i) >= keep:
 			beyond[i] = r
 		case free:
-			r.node.next, t.free = t.free, &r.node
+			r.nextFree, t.free = t.free, r
 		}
 	})
 	t.all, t.beyond = slices.Clone(t.all[:keep]), beyond

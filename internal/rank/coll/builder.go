@@ -137,6 +137,13 @@ func (b *Builder) fence() {
 	}
 }
 
+// Trim drops a last fence, which the end of a schedule implies.
+func (b *Builder) Trim() {
+	if last := len(b.Steps) - 1; last >= 0 && b.Steps[last].Action == pml.Fence {
+		b.Steps[last], b.Steps = pml.Step{}, b.Steps[:last]
+	}
+}
+
 func (b *Builder) copy(dst, src []byte) {
 	if len(src) > 0 && !same(dst, src) {
 		step := b.add(pml.CopyStep)

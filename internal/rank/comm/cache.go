@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"github.com/rankwire/rankwire/internal/rank/coll"
 )
 
@@ -18,7 +19,7 @@ const (
 )
 
 type cache struct {
-	busy    atomic.Bool
+	busy    uint32
 	entries [cacheWays]*cached
 	last    uint // the entry that was last used
 	victim  uint
@@ -41,7 +42,7 @@ func (c *Comm) RunOn(ctx context.Context, k *Collective, dst, src []byte) (err e
 		return c.run(ctx, k, c.build(k))
 	}
 	t := &c.cache
-	if t.busy.Swap(true) {
+	if atomic.SwapUint32(&t.busy, 1) != 0 {
 		t = new(cache) // another goroutine is in a collective
 	}
 	e := t.entries[t.last%cacheWays]
@@ -60,7 +61,11 @@ func (c *Comm) RunOn(ctx context.Context, k *Collective, dst, src []byte) (err e
 	if err == nil && len(dst) > 0 {
 		copy(dst, e.dst)
 	}
-	t.busy.Store(false)
+	if bulk.StoresInOrder {
+		t.busy = 0 // as for the engine's lock, an atomic store would show in the latency
+	} else {
+		atomic.StoreUint32(&t.busy, 0)
+	}
 	return err
 }
 
@@ -82,5 +87,6 @@ func (c *Comm) lookUp(t *cache, k *Collective, dstBytes, srcBytes int) *cached {
 	b := c.builder(k.Element)
 	*e = cached{k.Shape, k.Op, b, b.Take(dstBytes), b.Take(srcBytes)}
 	c.addSteps(b, k.Shape, k.Op, e.dst, e.src)
+	b.Trim()
 	return e
 }

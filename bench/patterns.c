@@ -1,7 +1,7 @@
 /* The loops of patterns/, for any C MPI. That package says what each stands for. */
 #include "harness.h"
 
-enum { MIXED_SIZES = 16, GRADIENTS = 8, COLD_BYTES = 128 << 20, COMMAND = 1, MAX_RANKS = 1024 };
+enum { MIXED_SIZES = 16, GRADIENTS = 8, COLD_BYTES = 128 << 20, COMMAND = 1, MAX_RANKS = 1024, MAX_GAP = 7 };
 
 #define WORLD MPI_COMM_WORLD
 #define NEXT ((rank + 1) % size)
@@ -124,6 +124,95 @@ static void shuffle(int n) {
     consume(rbuf, total);
 }
 
+static void require(int holds, const char *otherwise) {
+    if (holds) return;
+    fprintf(stderr, "rank %d: %s\n", rank, otherwise);
+    MPI_Abort(WORLD, 1);
+}
+
+/* Some cells of an array, which ends with the last of them. */
+static struct scattered {
+    int count, length, *indices;
+    int64_t *cells;
+    MPI_Datatype type;
+} boundary, ghosts;
+static MPI_Comm ring;
+
+static struct scattered irregular(int count, uint32_t random) {
+    struct scattered s = {.count = count, .indices = malloc(count * sizeof(int))};
+    require(s.indices != NULL, "out of memory");
+    for (int i = 0; i < count; i++) {
+        random = random * 22695477 + 1;
+        s.length += 1 + (random >> 16) % MAX_GAP;
+        s.indices[i] = s.length - 1;
+    }
+    require(!posix_memalign((void **)&s.cells, 4096, s.length * sizeof *s.cells), "out of memory");
+    for (int i = 0; i < s.length; i++) s.cells[i] = (int64_t)rank << 32 | i;
+    MPI_Type_create_indexed_block(count, 1, s.indices, MPI_INT64_T, &s.type);
+    MPI_Type_commit(&s.type);
+    return s;
+}
+
+static void free_scattered(struct scattered *s) {
+    MPI_Type_free(&s->type);
+    free(s->indices);
+    free(s->cells);
+}
+
+static size_t make_mesh(int n) {
+    int count = n < 8 ? 1 : n / 8, from = PREVIOUS, to = NEXT, weight = 1;
+    boundary = irregular(count, 1);
+    ghosts = irregular(count, 2);
+    MPI_Dist_graph_create_adjacent(WORLD, 1, &from, &weight, 1, &to, &weight, MPI_INFO_NULL, 0, &ring);
+    return 1;
+}
+
+static void mesh(int n) {
+    (void)n;
+    static const int one = 1;
+    static const MPI_Aint start = 0;
+    produce((char *)boundary.cells, 8 * boundary.length);
+    MPI_Neighbor_alltoallw(boundary.cells, &one, &start, &boundary.type, ghosts.cells, &one, &start, &ghosts.type, ring);
+    consume((char *)ghosts.cells, 8 * ghosts.length);
+}
+
+static void check_mesh(void) {
+    for (int i = 0; i < ghosts.count; i++)
+        require(ghosts.cells[ghosts.indices[i]] - boundary.cells[boundary.indices[i]] == (PREVIOUS - rank) * (1LL << 32), "a ghost is wrong");
+    MPI_Comm_free(&ring);
+    free_scattered(&boundary);
+    free_scattered(&ghosts);
+}
+
+static char *particles;
+static int leaving[MAX_RANKS], leaving_at[MAX_RANKS], arrived[MAX_RANKS], arrived_at[MAX_RANKS];
+
+static size_t make_particles(int n) {
+    require(size <= MAX_RANKS, "too many ranks");
+    require(!posix_memalign((void **)&particles, 4096, 2 * (size_t)n + 1), "out of memory");
+    memset(particles, rank, 2 * (size_t)n);
+    leaving[PREVIOUS] = leaving[NEXT] = leaving_at[NEXT] = n;
+    return 2 * (size_t)n + 1;
+}
+
+static void migrate(int n) {
+    produce(particles, n);
+    produce(particles + n, n);
+    MPI_Alltoall(leaving, 1, MPI_INT, arrived, 1, MPI_INT, WORLD);
+    int total = place(arrived, arrived_at);
+    MPI_Alltoallv(particles, leaving, leaving_at, MPI_BYTE, rbuf, arrived, arrived_at, MPI_BYTE, WORLD);
+    consume(rbuf, total);
+}
+
+static void check_particles(void) {
+    for (int from = 0; from < size; from++) {
+        require(arrived[from] == leaving[from], "a count is wrong");
+        for (int i = 0; i < arrived[from]; i++)
+            require(rbuf[arrived_at[from] + i] == (char)(particles[i] + from - rank), "a particle is wrong");
+    }
+    free(particles);
+}
+
 static MPI_Win window;
 
 static size_t make_window(int n) {
@@ -157,7 +246,8 @@ int main(int argc, char **argv) {
         {"farm", farm, 1}, {"touch", touch, 2}, {"mixed", mixed, 2 * MIXED_SIZES}, {"cold", cold, 2, cold_bytes},
         {"listener", touch, 2, await_command, give_command}, {"sum", sum, 1}, {"buckets", buckets, GRADIENTS, gradient_bytes},
         {"allgather", allgather, 1}, {"shuffle", shuffle, 1}, {"put", put, 1, make_window, free_window},
-        {"counter", counter, 1, make_window, free_window}, {0},
+        {"counter", counter, 1, make_window, free_window}, {"mesh", mesh, 1, make_mesh, check_mesh},
+        {"migrate", migrate, 1, make_particles, check_particles}, {0},
     };
     return run(tests, argc, argv);
 }

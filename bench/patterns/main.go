@@ -29,7 +29,7 @@ var patterns = map[string]struct {
 	"halo": {halo, 1}, "column": {column, 1}, "face": {face, 1}, "farm": {farm, 1},
 	"touch": {touch, 2}, "mixed": {mixed, 2 * mixedSizes}, "cold": {cold, 2}, "listener": {listener, 2},
 	"sum": {sum, 1}, "buckets": {buckets, gradients}, "allgather": {allgather, 1}, "shuffle": {shuffle, 1},
-	"put": {put, 1}, "counter": {counter, 1},
+	"put": {put, 1}, "counter": {counter, 1}, "mesh": {mesh, 1}, "migrate": {migrate, 1},
 }
 
 // job is a rank's place in a ring, and the size to time.

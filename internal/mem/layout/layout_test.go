@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,28 +40,33 @@ func TestFragmentsInAnyOrderMoveJustTheirBytes(t *testing.T) {
 			require.Len(t, want, span)
 			return
 		}
-		require.Len(t, want, l.Size())
-
-		buf, got, expected := make([]byte, span), make([]byte, span), make([]byte, span)
-		for i := range buf {
-			buf[i] = byte(1 + i%251)
-		}
-		var reader, writer Cursor[dim]
-		for offset, fragments := 0, 0; fragments < 8; fragments++ {
-			if offset == len(want) || rapid.Bool().Draw(t, "seek") {
-				offset = rapid.IntRange(0, len(want)-1).Draw(t, "offset")
-			}
-			packed := make([]byte, rapid.IntRange(1, len(want)-offset).Draw(t, "length"))
-			reader.Seek(l, offset)
-			reader.Pack(l, packed, buf)
-			writer.Seek(l, offset)
-			writer.Unpack(l, got, packed)
-			for _, b := range packed {
-				require.Equal(t, buf[want[offset]], b)
-				expected[want[offset]] = b
-				offset++
-			}
-			require.Equal(t, expected, got)
-		}
+		checkFragments(t, l, want)
 	})
+}
+
+// checkFragments takes the place of each byte of the packed form.
+func checkFragments(t *rapid.T, l *Layout[dim], want []int) {
+	require.Len(t, want, l.Size())
+	span := slices.Max(want) + 1
+	buf, got, expected := make([]byte, span), make([]byte, span), make([]byte, span)
+	for i := range buf {
+		buf[i] = byte(1 + i%251)
+	}
+	var reader, writer Cursor[dim]
+	for offset, fragments := 0, 0; fragments < 8; fragments++ {
+		if offset == len(want) || rapid.Bool().Draw(t, "seek") {
+			offset = rapid.IntRange(0, len(want)-1).Draw(t, "offset")
+		}
+		packed := make([]byte, rapid.IntRange(1, len(want)-offset).Draw(t, "length"))
+		reader.Seek(l, offset)
+		reader.Pack(l, packed, buf)
+		writer.Seek(l, offset)
+		writer.Unpack(l, got, packed)
+		for _, b := range packed {
+			require.Equal(t, buf[want[offset]], b)
+			expected[want[offset]] = b
+			offset++
+		}
+		require.Equal(t, expected, got)
+	}
 }

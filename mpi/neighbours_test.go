@@ -85,7 +85,7 @@ func (p picked) holds(t *testing.T, values []int) {
 func TestViewsWorkInEverySend(t *testing.T) {
 	wait := func(r mpi.Request) error { return mpi.WaitAll(r) }
 	once := func(r mpi.Request) error {
-		defer r.Free()
+		defer func() { assert.NoError(t, r.Free()) }()
 		if err := r.Start(); err != nil {
 			return err
 		}

@@ -191,6 +191,8 @@ func (t *comms) rejects(context uint64) (reason uint16, why cause, rejected bool
 	c, collective := t.find(context), context&collectiveBit != 0
 	if c != nil {
 		why, rejected = c.revocation(context)
+	} else if r := t.relays[context&^collectiveBit]; r != nil { // the sender may not have heard yet
+		why, rejected = r.why, r.why == byProgram || collective
 	}
 	switch {
 	case rejected:

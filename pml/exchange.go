@@ -26,6 +26,10 @@ type exchange struct {
 func (c *Comm) Exchange(ctx context.Context, out []Parcel, like *Buffer, barrier *Schedule, room func(from, size int) []byte) error {
 	e := c.e
 	call := e.enter()
+	defer e.leave(call)
+	if c.err != nil { // nothing starts, so there is nothing to revoke
+		return &Failure{Result: Result{Source: ProcNull, Err: c.err}, Kind: Collective}
+	}
 	barrierTag := c.nextCollective()
 	x := exchange{c: c, like: like, dataTag: c.nextCollective(), ackTag: c.nextCollective()}
 	if c.broken != nil {
@@ -54,7 +58,6 @@ func (c *Comm) Exchange(ctx context.Context, out []Parcel, like *Buffer, barrier
 		}
 	}
 	x.finish(ctx, room)
-	e.leave(call)
 	return x.failure
 }
 

@@ -3,10 +3,12 @@ package pml
 // A persistent schedule keeps its request, its tag, and the registrations of its buffers.
 
 // Init makes a request that runs s at each Engine.Start. All ranks make theirs in one order, but
-// may start them in any. Of a Claim, only the Input and the Views count.
+// may start them in any. A Claim is compared at each start, unless it has no Terms.
 func (c *Comm) Init(s *Schedule) Handle {
-	c.e.progress.lock()
-	defer c.e.progress.leave()
+	defer c.e.leave(c.e.enter())
+	if s.Claim != nil && s.Claim.Terms != "" {
+		s = c.verified(s)
+	}
 	c.persistents++
 	r := c.e.requests.get()
 	s.run = run{

@@ -9,7 +9,7 @@ import (
 // A receive from AnySource may be waiting for a rank that has died, and nobody can
 // know. So each death fails the wildcard receives that are posted on a communicator,
 // or else the next one that would wait, and names the rank as the source. Later ones
-// wait for the survivors, unless there are none.
+// wait for the survivors, unless there are none. A Discard has nobody to tell, and stays.
 
 // deaths are those among a communicator's members.
 type deaths struct {
@@ -67,7 +67,7 @@ func (p *peer) failWildcards() {
 	}
 	p.e.requests.eachActive(func(r *request) {
 		c := r.comm
-		if r.state != posted || r.peer != nil || r.isStep() {
+		if r.state != posted || r.peer != nil || r.isStep() || r.discards {
 			return
 		}
 		if c.closed {
@@ -81,7 +81,7 @@ func (p *peer) failWildcards() {
 
 // failWildcard ends a wildcard receive that is about to be posted, if there is reason to.
 func (c *Comm) failWildcard(r *request) bool {
-	fails := c.reported < len(c.dead) || len(c.dead) > 0 && c.isDeserted()
+	fails := !r.discards && (c.reported < len(c.dead) || len(c.dead) > 0 && c.isDeserted())
 	if fails {
 		r.end(c.reportDeath(r, min(c.reported, len(c.dead)-1)))
 	}

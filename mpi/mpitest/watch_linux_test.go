@@ -63,6 +63,14 @@ func TestProcessesCheckFailsTheTestWithWhatItFinds(t *testing.T) {
 	}, `check: rank 1: Irecv at watch_linux_test.go:\d+ \(0 bytes from rank 0 with tag 3\): the request was left over`)
 }
 
+func TestProcessesCheckComparesPersistentCollectives(t *testing.T) {
+	failsWith(t, mpitest.Options{Check: true}, func(_ *testing.T, world *mpi.Comm) {
+		if r := mpi.BcastInit(world, []int{0}, world.Rank()); r.Start() == nil {
+			_ = mpi.WaitAll(r) // the report is what counts
+		}
+	}, `there: BcastInit, root \d, 8 bytes \(1 of int\), in BcastInit at watch_linux_test.go:\d+`)
+}
+
 func TestCheckPassesEveryCorrectUseOfARequest(t *testing.T) {
 	mpitest.Options{Check: true}.Run(t, 2, func(t *testing.T, world *mpi.Comm) {
 		other, out, in := 1-world.Rank(), []int64{1}, []int64{0}

@@ -32,7 +32,7 @@ func TestFragmentsOfAListMoveJustTheirBytes(t *testing.T) {
 		if l, want := drawList(t); l != nil {
 			checkFragments(t, l, want)
 		} else {
-			require.Equal(t, places(len(want), nil), want)
+			require.Equal(t, want, places(len(want), nil))
 		}
 	})
 }

@@ -43,7 +43,11 @@ func (c *Comm) HaloInit(ctx context.Context, k *Collective) (pml.Handle, error) 
 	}
 	isVoid := func(part coll.Part) bool { return part.Rank == pml.ProcNull || len(part.Data) == 0 }
 	k.Irregular.Recv, k.Irregular.Send = slices.DeleteFunc(k.Irregular.Recv, isVoid), slices.DeleteFunc(k.Irregular.Send, isVoid)
-	return c.Init(ctx, k), nil
+	b := c.build(k)
+	if c.describe(ctx, k, b, nil); b.Claim != nil {
+		b.Claim.Terms = "" // the parts have been compared, and a step involves only neighbours
+	}
+	return c.PML.Init(&b.Schedule), nil
 }
 
 // lengthsByRank leaves out the empty parts at the end of each rank's, which need no partner.

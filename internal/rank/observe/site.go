@@ -35,7 +35,9 @@ func siteOf(stack []uintptr) (site oob.Site) {
 		case top == "mpi" && folder != "mpi/mpitest":
 			name := callName(function)
 			if unexported = name == ""; !unexported && name != "Main" {
-				site.Call = name
+				if site.Call = name; folder == "mpi/mpiio" {
+					site.Call = "mpiio." + name
+				}
 			}
 		}
 	}

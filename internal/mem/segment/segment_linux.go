@@ -6,6 +6,7 @@ import (
 	"os"
 	"unsafe"
 
+	"github.com/rankwire/rankwire/internal/mem/syslimit"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,19 +19,40 @@ func New(size int) (Segment, Ref, error) {
 			return Segment{}, Ref{}, fmt.Errorf("%d bytes are more than this host's memory of %d", size, total)
 		}
 	}
-	fd, err := unix.MemfdCreate("rankwire-segment", unix.MFD_CLOEXEC)
+	fd, err := Create("rankwire-segment", size)
 	if err != nil {
-		return Segment{}, Ref{}, fmt.Errorf("memfd_create: %w", err)
+		return Segment{}, Ref{}, syslimit.Name(err)
 	}
 	var stat unix.Stat_t
 	s := Segment{FD: fd}
-	if err = errors.Join(unix.Ftruncate(fd, int64(size)), unix.Fstat(fd, &stat)); err == nil {
-		s.Data, err = unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err = os.NewSyscallError("fstat", unix.Fstat(fd, &stat)); err == nil {
+		s.Data, err = Map(fd, size)
 	}
 	if err != nil {
-		return Segment{}, Ref{}, errors.Join(fmt.Errorf("mapping %d bytes: %w", size, err), unix.Close(fd))
+		return Segment{}, Ref{}, errors.Join(syslimit.Name(err), unix.Close(fd))
 	}
 	return s, Ref{int32(os.Getpid()), int32(fd), stat.Ino, int64(size)}, nil
+}
+
+// Create returns an anonymous file of zeros, whose pages are only used once touched.
+// Like Map it leaves a limit unnamed, for a caller that waits it out.
+func Create(name string, size int) (fd int, err error) {
+	if fd, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC); err != nil {
+		return -1, os.NewSyscallError("memfd_create", err)
+	}
+	if err := unix.Ftruncate(fd, int64(size)); err != nil {
+		return -1, errors.Join(fmt.Errorf("sizing a segment to %d bytes: %w", size, os.NewSyscallError("ftruncate", err)), unix.Close(fd))
+	}
+	return fd, nil
+}
+
+// Map maps the first size bytes of a file, until Detach.
+func Map(fd, size int) ([]byte, error) {
+	memory, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("mapping %d bytes: %w", size, os.NewSyscallError("mmap", err))
+	}
+	return memory, nil
 }
 
 // Release gives the pages back, even if other processes still map them.
@@ -56,19 +78,20 @@ func Attach(ref Ref) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return unix.Mmap(int(file.Fd()), 0, int(ref.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return Map(int(file.Fd()), int(ref.Size))
 }
 
 // Alias maps a segment of this process a second time.
 func Alias(s Segment) ([]byte, error) {
-	return unix.Mmap(s.FD, 0, len(s.Data), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, err := Map(s.FD, len(s.Data))
+	return memory, syslimit.Name(err)
 }
 
 // Blank lets go of the segment behind an Attach or an Alias, and leaves private zeros at its addresses.
 func Blank(memory []byte) error {
 	const flags = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
 	_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&memory[0]), uintptr(len(memory)), unix.PROT_READ|unix.PROT_WRITE, flags)
-	return err
+	return syslimit.Name(os.NewSyscallError("mmap", err))
 }
 
 // Detach undoes Attach or Alias.

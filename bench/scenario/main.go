@@ -18,7 +18,7 @@ import (
 func main() {
 	scenarios := map[string]func(*mpi.Comm) error{
 		"idle": idle, "flood": flood, "reverse": reverse, "overlap": overlap, "peers": peers,
-		"goroutines": goroutines, "conversations": conversations, "parked": parked,
+		"goroutines": goroutines, "conversations": conversations, "parked": parked, "connect": connect,
 	}
 	mpi.Main(func(world *mpi.Comm) error {
 		if len(os.Args) != 2 || scenarios[os.Args[1]] == nil || world.Size() < 2 {

@@ -29,9 +29,7 @@ type endpoint struct {
 
 	m        *module
 	peer     btl.Name
-	instance [16]byte
 	pid      int
-	socket   *socket
 	mappings [2][]byte
 
 	views     map[lasting][]byte // of the peer's lasting segments; nil where mapping failed
@@ -104,9 +102,7 @@ func (ep *endpoint) damaged(frame uint64) {
 
 func (ep *endpoint) fail(err error) {
 	ep.closed = true
-	ep.m.mu.Lock()
-	defer ep.m.mu.Unlock()
-	ep.m.unlink(ep, err)
+	ep.m.connector.ask(order{peer: ep.peer, hangUp: ep, why: err})
 }
 
 func (ep *endpoint) release() {

@@ -3,11 +3,11 @@ package shm
 import (
 	"encoding/binary"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/bulk"
+	"github.com/rankwire/rankwire/internal/mem/segment"
 	"golang.org/x/sys/unix"
 )
 
@@ -63,7 +63,8 @@ func (ep *endpoint) view(l lasting, address uint64, n int) []byte {
 	}
 	memory, known := ep.views[l]
 	if !known {
-		memory = attach(ep.pid, l)
+		// Nil says as much as the error.
+		memory, _ = segment.Attach(segment.Ref{PID: int32(ep.pid), FD: int32(l.fd), Inode: l.inode, Size: int64(l.size)})
 		ep.views[l] = memory
 	}
 	if memory == nil || !l.holds(address, n) {
@@ -77,18 +78,4 @@ func (ep *endpoint) dropViews() {
 		unmap(memory)
 	}
 	clear(ep.views)
-}
-
-func attach(pid int, l lasting) []byte {
-	file, err := os.OpenFile(fmt.Sprintf("/proc/%d/fd/%d", pid, l.fd), os.O_RDWR, 0)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	var stat unix.Stat_t
-	if unix.Fstat(int(file.Fd()), &stat) != nil || stat.Ino != l.inode {
-		return nil
-	}
-	memory, _ := mapSegment(int(file.Fd()), int(l.size)) // nil says as much as the error
-	return memory
 }

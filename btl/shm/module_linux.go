@@ -13,6 +13,7 @@ import (
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"github.com/rankwire/rankwire/internal/mem/hugepage"
+	"github.com/rankwire/rankwire/internal/mem/syslimit"
 	"golang.org/x/sys/unix"
 )
 
@@ -37,7 +38,7 @@ type module struct {
 	mailboxPage           []byte
 	mailbox               *mailbox
 	doorbell              *os.File
-	listener              *socket
+	connector             *connector
 
 	// Only the engine's calls touch these.
 	groups  [newsGroups][]*endpoint // every announced endpoint, by its bit in the mailbox
@@ -57,14 +58,9 @@ type module struct {
 	kept      atomic.Pointer[[]lasting] // replaced under mu
 	hasEvents atomic.Bool
 	workers   sync.WaitGroup
-	closing   chan struct{}
 
-	mu       sync.Mutex // guards the rest, shared with the goroutines that connect
-	events   []event
-	dialling map[btl.Name]bool
-	linked   map[btl.Name]*endpoint
-	sockets  map[*socket]bool
-	nextBit  uint32
+	mu     sync.Mutex // guards events, which the connector posts
+	events []event
 }
 
 // event is a change in a connection, waiting for Poll to report it.
@@ -75,7 +71,9 @@ type event struct {
 }
 
 // Open starts the module.
-func Open(cfg btl.Config, opt Options) (btl.Module, error) {
+func Open(cfg btl.Config, opt Options) (btl.Module, error) { return open(cfg, opt, defaultPatience) }
+
+func open(cfg btl.Config, opt Options, patience time.Duration) (btl.Module, error) {
 	maxEager := opt.EagerLimit
 	if maxEager == 0 {
 		opt.EagerLimit = max(bulk.L1, leastEagerLimit)
@@ -84,8 +82,7 @@ func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 	m := &module{
 		cfg: cfg, opt: opt, maxEager: maxEager, geometry: chooseGeometry(opt.LocalRanks), route: routes, opened: time.Now(),
 		address:   address{Version: version, Host: hostID()},
-		mailboxFD: -1, closing: make(chan struct{}),
-		dialling: map[btl.Name]bool{}, linked: map[btl.Name]*endpoint{}, sockets: map[*socket]bool{},
+		mailboxFD: -1,
 	}
 	if opt.Bypass != nil && *opt.Bypass {
 		m.route = bypassed
@@ -97,20 +94,20 @@ func Open(cfg btl.Config, opt Options) (btl.Module, error) {
 		m.huge.Enable()
 	}
 	rand.Read(m.address.Instance[:])
-	if err := m.open(); err != nil {
+	if err := m.acquire(patience); err != nil {
 		m.release()
-		return nil, fmt.Errorf("shm: %w", err)
+		return nil, fmt.Errorf("shm: %w", syslimit.Name(err))
 	}
 	if opt.Launcher > 0 && !opt.NoRDMA {
 		// This fails where there is no Yama, and then nothing needs allowing.
 		_ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(opt.Launcher), 0, 0, 0)
 	}
-	m.workers.Go(m.acceptAll)
+	m.workers.Go(m.connector.run)
 	m.workers.Go(m.answerDoorbell)
 	return m, nil
 }
 
-func (m *module) open() (err error) {
+func (m *module) acquire(patience time.Duration) (err error) {
 	if m.mailboxFD, err = newSegment(controlBytes); err != nil {
 		return err
 	}
@@ -119,10 +116,10 @@ func (m *module) open() (err error) {
 	}
 	m.mailbox = mailboxAt(m.mailboxPage)
 	if m.doorbellFD, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
-		return fmt.Errorf("eventfd: %w", err)
+		return os.NewSyscallError("eventfd", err)
 	}
 	m.doorbell = os.NewFile(uintptr(m.doorbellFD), "doorbell")
-	m.listener, err = listenSocket(m.address.socket())
+	m.connector, err = newConnector(m, patience)
 	return err
 }
 
@@ -139,6 +136,20 @@ func (m *module) answerDoorbell() {
 func (m *module) Name() string { return "shm" }
 
 func (m *module) Address() []byte { return encode(m.address) }
+
+func (m *module) Dial(peer btl.Name, encoded []byte) error {
+	to, err := decode[address](encoded)
+	if err != nil {
+		return fmt.Errorf("%w: %w", btl.ErrUnreachable, err)
+	}
+	if to.Host != m.address.Host || to.Instance == m.address.Instance {
+		return fmt.Errorf("%w: shm reaches only other ranks on this host", btl.ErrUnreachable)
+	}
+	if !m.connector.ask(order{peer: peer, dial: &to}) {
+		return btl.ErrClosed
+	}
+	return nil
+}
 
 // attend does what is not frames, and reports whether there was any.
 func (m *module) attend(sink btl.Sink) (worked bool) {
@@ -162,10 +173,11 @@ func (m *module) attend(sink btl.Sink) (worked bool) {
 	return worked
 }
 
-// post queues an event. The caller holds m.mu.
-func (m *module) post(e event) {
-	m.events = append(m.events, e)
+func (m *module) post(events []event) {
+	m.mu.Lock()
+	m.events = append(m.events, events...)
 	m.hasEvents.Store(true)
+	m.mu.Unlock()
 	m.cfg.Wake()
 }
 
@@ -257,17 +269,9 @@ func (m *module) Disarm() {
 
 // Close has nothing to wait for: a peer keeps its own mapping of the committed frames.
 func (m *module) Close() error {
-	m.mu.Lock()
-	if m.closed() {
-		m.mu.Unlock()
+	if !m.connector.stop() {
 		return nil
 	}
-	close(m.closing)
-	for socket := range m.sockets {
-		socket.Close()
-	}
-	m.mu.Unlock()
-	m.listener.Close()
 	_ = m.doorbell.SetReadDeadline(time.Now()) // handshakes may still be passing the descriptor on
 	m.workers.Wait()
 	m.huge.Close()
@@ -284,15 +288,6 @@ func (m *module) Close() error {
 	}
 	m.release()
 	return nil
-}
-
-func (m *module) closed() bool {
-	select {
-	case <-m.closing:
-		return true
-	default:
-		return false
-	}
 }
 
 func (m *module) release() {

@@ -3,21 +3,11 @@ package shm
 import (
 	"fmt"
 
+	"github.com/rankwire/rankwire/internal/mem/segment"
 	"golang.org/x/sys/unix"
 )
 
-// newSegment returns an anonymous file of zeros. Pages are only used once touched.
-func newSegment(size int) (int, error) {
-	fd, err := unix.MemfdCreate("rankwire", unix.MFD_CLOEXEC)
-	if err != nil {
-		return -1, fmt.Errorf("memfd_create: %w", err)
-	}
-	if err := unix.Ftruncate(fd, int64(size)); err != nil {
-		closeFDs(fd)
-		return -1, fmt.Errorf("sizing a segment to %d bytes: %w", size, err)
-	}
-	return fd, nil
-}
+func newSegment(size int) (int, error) { return segment.Create("rankwire", size) }
 
 // mapSegment checks the size first, since touching a page past the end is a crash.
 func mapSegment(fd, size int) ([]byte, error) {
@@ -28,11 +18,7 @@ func mapSegment(fd, size int) ([]byte, error) {
 	if stat.Size != int64(size) {
 		return nil, fmt.Errorf("a segment has %d bytes, not %d", stat.Size, size)
 	}
-	memory, err := unix.Mmap(fd, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		return nil, fmt.Errorf("mapping %d bytes: %w", size, err)
-	}
-	return memory, nil
+	return segment.Map(fd, size)
 }
 
 func unmap(segments ...[]byte) {
@@ -45,6 +31,8 @@ func unmap(segments ...[]byte) {
 
 func closeFDs(fds ...int) {
 	for _, fd := range fds {
-		_ = unix.Close(fd) // nothing is buffered
+		if fd >= 0 {
+			_ = unix.Close(fd) // nothing is buffered
+		}
 	}
 }

@@ -31,13 +31,3 @@ func TestAnotherVersionIsRefusedByName(t *testing.T) {
 	require.ErrorIs(t, err, btl.ErrUnreachable)
 	require.ErrorContains(t, err, "speaks shm version 3 and this rank 2")
 }
-
-func FuzzGreeting(f *testing.F) {
-	f.Add(encode(greeting{Version: version, Geometry: chooseGeometry(2)}))
-	f.Add([]byte{version})
-	f.Fuzz(func(t *testing.T, b []byte) {
-		if g, err := decode[greeting](b); err == nil {
-			require.Equal(t, b, encode(g))
-		}
-	})
-}

@@ -2,37 +2,42 @@ package shm
 
 import (
 	"errors"
-	"io"
+	"fmt"
 	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// socket is a Unix packet socket in Go's poller. Package net would link the C library
-// into rankrun, which opens the modules and must stay a static program.
-type socket struct{ *os.File }
+// socket is a Unix packet socket, whose calls give EAGAIN rather than wait. Package net would
+// link the C library into rankrun, which opens the modules and must stay a static program.
+type socket int
 
-const socketFlags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
+const (
+	noSocket    socket = -1
+	socketFlags        = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
+)
 
-func openSocket(name string, setUp func(fd int, at unix.Sockaddr) error) (*socket, error) {
+var errGone = errors.New("shm: the peer has exited or closed the connection")
+
+func openSocket(name string, setUp func(fd int, at unix.Sockaddr) error) (socket, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|socketFlags, 0)
 	if err != nil {
-		return nil, os.NewSyscallError("socket", err)
+		return noSocket, os.NewSyscallError("socket", err)
 	}
 	if err := setUp(fd, &unix.SockaddrUnix{Name: name}); err != nil {
 		closeFDs(fd)
-		return nil, err
+		return noSocket, err
 	}
-	return &socket{os.NewFile(uintptr(fd), name)}, nil
+	return socket(fd), nil
 }
 
 // dialSocket gives EAGAIN while the listener's backlog is full.
-func dialSocket(name string) (*socket, error) {
+func dialSocket(name string) (socket, error) {
 	return openSocket(name, func(fd int, at unix.Sockaddr) error { return os.NewSyscallError("connect", unix.Connect(fd, at)) })
 }
 
-func listenSocket(name string) (*socket, error) {
+func listenSocket(name string) (socket, error) {
 	return openSocket(name, func(fd int, at unix.Sockaddr) error {
 		if err := unix.Bind(fd, at); err != nil {
 			return os.NewSyscallError("bind", err)
@@ -41,50 +46,77 @@ func listenSocket(name string) (*socket, error) {
 	})
 }
 
-// whenReadable repeats a call until it has no need to wait.
-func (s *socket) whenReadable(name string, call func(fd int) error) error {
-	raw, err := s.SyscallConn()
+func (s socket) accept() (socket, error) {
+	fd, _, err := unix.Accept4(int(s), socketFlags)
 	if err != nil {
-		return err
+		return noSocket, os.NewSyscallError("accept", err)
 	}
-	waitErr := raw.Read(func(fd uintptr) bool {
-		err = call(int(fd))
-		return !errors.Is(err, unix.EAGAIN)
-	})
-	if waitErr != nil {
-		return waitErr
-	}
-	return os.NewSyscallError(name, err)
+	return socket(fd), nil
 }
 
-func (s *socket) accept() (accepted *socket, err error) {
-	err = s.whenReadable("accept", func(listener int) error {
-		fd, _, err := unix.Accept4(listener, socketFlags)
-		if err == nil {
-			accepted = &socket{os.NewFile(uintptr(fd), s.Name())}
-		}
-		return err
-	})
-	return accepted, err
-}
+func (s socket) close() { closeFDs(int(s)) }
 
-func (s *socket) receive(body, rights []byte) (n, rightsLen int, err error) {
-	err = s.whenReadable("recvmsg", func(fd int) (err error) {
-		n, rightsLen, _, _, err = unix.Recvmsg(fd, body, rights, unix.MSG_CMSG_CLOEXEC)
-		return err
-	})
-	if err == nil && n == 0 {
-		err = io.EOF
-	}
-	return n, rightsLen, err
-}
-
-// send never waits: it is a socket's only message.
-func (s *socket) send(body, rights []byte) error {
-	raw, err := s.SyscallConn()
+// peerOf returns the process at the other end, which must be the user's.
+func (s socket) peerOf(user int) (pid int, err error) {
+	owner, err := unix.GetsockoptUcred(int(s), unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err != nil {
-		return err
+		return 0, os.NewSyscallError("getsockopt", err)
 	}
-	closedErr := raw.Control(func(fd uintptr) { err = unix.Sendmsg(int(fd), body, rights, nil, unix.MSG_NOSIGNAL) })
-	return errors.Join(closedErr, os.NewSyscallError("sendmsg", err))
+	if int(owner.Uid) != user {
+		return 0, fmt.Errorf("the ranks run as different users, %d and %d", user, owner.Uid)
+	}
+	return int(owner.Pid), nil
+}
+
+// send ignores that the peer has closed: the next receive tells why it did.
+func (s socket) send(body []byte, fds ...int) error {
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	err := unix.Sendmsg(int(s), body, rights, nil, unix.MSG_NOSIGNAL)
+	if errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
+		return nil
+	}
+	return os.NewSyscallError("sendmsg", err)
+}
+
+// receive takes the next message, and drops its descriptors.
+func (s socket) receive(buf []byte) ([]byte, error) {
+	n, _, _, err := s.recvmsg(buf, nil, 0)
+	return buf[:n], err
+}
+
+// peek returns the next message, and copies of its descriptors for the caller to close. The
+// message stays queued, since the kernel would drop the descriptors that the process has no room for.
+func (s socket) peek(buf []byte) (body []byte, fds []int, err error) {
+	rights := make([]byte, unix.CmsgSpace(4*offerFDs))
+	n, rightsLen, flags, err := s.recvmsg(buf, rights, unix.MSG_PEEK|unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return nil, nil, err
+	}
+	messages, _ := unix.ParseSocketControlMessage(rights[:rightsLen]) // a fault shows in their number
+	for i := range messages {
+		some, _ := unix.ParseUnixRights(&messages[i])
+		fds = append(fds, some...)
+	}
+	if flags&unix.MSG_CTRUNC != 0 && len(fds) < offerFDs {
+		closeFDs(fds...)
+		return nil, nil, os.NewSyscallError("recvmsg", unix.EMFILE)
+	}
+	return buf[:n], fds, nil
+}
+
+func (s socket) recvmsg(body, rights []byte, flags int) (n, rightsLen, gotFlags int, err error) {
+	// A reset says that the peer left a message unread. It comes once, ahead of what the peer sent.
+	for err = unix.ECONNRESET; errors.Is(err, unix.ECONNRESET); {
+		n, rightsLen, gotFlags, _, err = unix.Recvmsg(int(s), body, rights, flags)
+	}
+	switch {
+	case err != nil:
+		return 0, 0, 0, os.NewSyscallError("recvmsg", err)
+	case n == 0:
+		return 0, 0, 0, errGone
+	}
+	return n, rightsLen, gotFlags, nil
 }

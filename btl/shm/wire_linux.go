@@ -33,19 +33,49 @@ func hostID() [8]byte {
 	return [8]byte(sum[:])
 }
 
-type verdict uint8
+// kind is the second byte of a message on a socket.
+type kind uint8
 
 const (
-	welcome verdict = iota
-	crossed         // both dialled, and the other connection wins
-	refused
+	kindGreeting kind = iota
+	kindAnswer        // it brings only descriptors
+	kindCrossed       // both dialled, and the other connection wins
+	kindRefusal       // the reason follows, as text
 )
 
-// greeting is sent once each way. With it go the sender's mailbox and doorbell
-// and, from the dialler, the segment.
+const maxMessage = 512
+
+// notice is any message but a greeting.
+func notice(k kind, text string) []byte {
+	return append([]byte{version, byte(k)}, text[:min(len(text), maxMessage-2)]...)
+}
+
+var (
+	errCrossed   = errors.New("both sides dialled")
+	errMalformed = errors.New("malformed shm address or greeting")
+)
+
+// expect returns nil for a message of the wanted kind, and otherwise what came in its place.
+func expect(want kind, b []byte) error {
+	switch err := checkVersion(b); {
+	case err != nil:
+		return err
+	case len(b) < 2:
+		return errMalformed
+	case kind(b[1]) == want:
+		return nil
+	case kind(b[1]) == kindCrossed:
+		return errCrossed
+	case kind(b[1]) == kindRefusal:
+		return fmt.Errorf("the peer refused: %s", b[2:])
+	}
+	return errMalformed
+}
+
+// greeting is sent once each way.
 type greeting struct {
 	Version    uint8
-	Verdict    verdict
+	Kind       kind
 	From, To   btl.Name
 	Instance   [16]byte
 	InstanceAt uint64 // where Instance lies in the sender's memory, for the RDMA probe
@@ -70,11 +100,18 @@ func encode[T address | greeting](v T) []byte {
 }
 
 func decode[T address | greeting](b []byte) (v T, err error) {
-	if len(b) > 0 && b[0] != version {
-		return v, fmt.Errorf("the peer speaks shm version %d and this rank %d: build all ranks with one release of Rankwire", b[0], version)
+	if err := checkVersion(b); err != nil {
+		return v, err
 	}
 	if n, err := binary.Decode(b, binary.LittleEndian, &v); err != nil || n != len(b) {
-		return v, errors.New("malformed shm address or greeting")
+		return v, errMalformed
 	}
 	return v, nil
+}
+
+func checkVersion(b []byte) error {
+	if len(b) > 0 && b[0] != version {
+		return fmt.Errorf("the peer speaks shm version %d and this rank %d: build all ranks with one release of Rankwire", b[0], version)
+	}
+	return nil
 }

@@ -20,6 +20,8 @@ const (
 	nextCollapse  = 1024
 	// The kernel refuses while a peer is in the middle of a copy.
 	collapseTries = 16
+	// maxGrowth bounds the resident memory that all of a Mover's moves add, by filling huge pages up.
+	maxGrowth = 8 << 20
 )
 
 // Mover takes one call at a time. The zero Mover moves nothing.
@@ -28,6 +30,7 @@ type Mover struct {
 	enabled      sync.Once
 	busy, closed atomic.Bool
 	working      sync.WaitGroup
+	grown        int64       // only the move that is under way touches it
 	buffers      [64]traffic // by their first huge page
 }
 
@@ -40,7 +43,7 @@ type traffic struct {
 func (h *Mover) Enable() {
 	h.enabled.Do(func() {
 		setting, err := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
-		h.allowed = err == nil && !bytes.Contains(setting, []byte("[never]")) && os.Getpagesize() == 4096
+		h.allowed = err == nil && !bytes.Contains(setting, []byte("[never]")) && os.Getpagesize() == smallPage
 	})
 }
 
@@ -75,12 +78,22 @@ func (h *Mover) count(buf []byte) (start, end uint64) {
 // collapse has a goroutine of its own, since the kernel may first have to compact memory.
 func (h *Mover) collapse(start, end uint64) {
 	defer h.busy.Store(false)
-	for tries := 1; start < end && !h.closed.Load(); tries++ {
-		_, _, errno := unix.Syscall(unix.SYS_MADVISE, uintptr(start), hugePage, unix.MADV_COLLAPSE)
-		if errors.Is(errno, unix.EAGAIN) && tries < collapseTries {
-			time.Sleep(time.Millisecond)
-		} else { // after any other failure, copies are just as slow as before
-			start, tries = start+hugePage, 0
+	pagemap, _ := os.Open("/proc/self/pagemap") // missing takes nil
+	defer pagemap.Close()
+	for ; start < end && !h.closed.Load(); start += hugePage {
+		if growth := missing(pagemap, start); h.grown+growth <= maxGrowth && h.collapseOne(start) {
+			h.grown += growth
 		}
+	}
+}
+
+// collapseOne reports whether the page has moved. If not, copies are just as slow as before.
+func (h *Mover) collapseOne(start uint64) bool {
+	for tries := 1; ; tries++ {
+		_, _, errno := unix.Syscall(unix.SYS_MADVISE, uintptr(start), hugePage, unix.MADV_COLLAPSE)
+		if !errors.Is(errno, unix.EAGAIN) || tries == collapseTries || h.closed.Load() {
+			return errno == 0
+		}
+		time.Sleep(time.Millisecond)
 	}
 }

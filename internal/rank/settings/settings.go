@@ -62,9 +62,12 @@ func (s *Settings) variables() []variable {
 // identity lists the variables by which rankrun tells a rank who it is.
 func identity() []string { return []string{"RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"} }
 
+// DefaultSpin is for a rank whose CPU time is not rationed.
+const DefaultSpin = 200 * time.Microsecond
+
 // Load reads the settings through getenv. An empty variable counts as unset.
 func Load(getenv func(string) string) (Settings, error) {
-	s := Settings{ShmRDMA: true, Rendezvous: "auto", UnexpectedBudget: 64 << 20, Spin: 200 * time.Microsecond}
+	s := Settings{ShmRDMA: true, Rendezvous: "auto", UnexpectedBudget: 64 << 20, Spin: DefaultSpin}
 	s.Keepalive, s.Stall = 2*time.Minute, unset
 	for _, v := range s.variables() {
 		text := strings.TrimSpace(getenv(prefix + v.name))

@@ -43,11 +43,12 @@ type Rank struct {
 	Self   btl.Name
 	// Hosts has a number for each rank of the job, equal for those on one host.
 	Hosts []int
-	// Oversubscribed says that ranks outnumber CPUs on rank 0's host. It is the same on all ranks.
+	// Oversubscribed says that ranks outnumber CPUs, or a CPU quota, on rank 0's host. It is the same on all ranks.
 	Oversubscribed bool
 
 	observer *observe.Observer
 	secret   []byte
+	quota    float64    // in CPUs
 	opening  sync.Mutex // guards modules, after Start
 	modules  []opened   // best first
 	joined   joined
@@ -69,7 +70,7 @@ func FromEnv() (*Rank, error) {
 
 // Start returns once every rank of the job can be dialled.
 func Start(opt Options) (*Rank, error) {
-	r := &Rank{Options: opt, Hosts: []int{0}}
+	r := &Rank{Options: opt, Hosts: []int{0}, quota: cpuQuota()}
 	var err error
 	r.observer, err = observe.Attach(observe.Config{Settings: opt.Settings, Launcher: opt.Launcher, Monitor: opt.Monitor, Abort: r.Abort})
 	if err != nil {
@@ -196,7 +197,13 @@ func (r *Rank) launcherPID() int {
 // cpus counts the launcher's too, since a bound rank sees only its own.
 func (r *Rank) cpus() int { return max(runtime.NumCPU(), cpusOf(r.launcherPID())) }
 
-func (r *Rank) oversubscribedHere() bool { return r.localRanks() > r.cpus() }
+// throttled reports whether the host's ranks, all running, would use up a CPU quota.
+func (r *Rank) throttled() bool { return float64(min(r.localRanks(), r.cpus())) > r.quota }
+
+func (r *Rank) oversubscribedHere() bool { return r.localRanks() > r.cpus() || r.throttled() }
+
+// throttledSpin is about the CPU time that it takes to sleep and be woken.
+const throttledSpin = 20 * time.Microsecond
 
 func (r *Rank) engineConfig() pml.Config {
 	start := time.Now()
@@ -213,10 +220,16 @@ func (r *Rank) engineConfig() pml.Config {
 			cfg.Method = m
 		}
 	}
+	if r.throttled() && cfg.Spin == settings.DefaultSpin {
+		// A yield saves no quota, and a poller that shares its CPU would yield many times before it slept.
+		if cfg.Spin = throttledSpin; r.localRanks() > r.cpus() {
+			cfg.Spin = 0
+		}
+	}
 	if r.Hub != nil && len(r.Hosts) > runtime.GOMAXPROCS(0) {
 		cfg.Spin = 0 // only parking lets another goroutine run
-	} else if r.oversubscribedHere() {
-		cpus, tasks := r.cpus(), new(runQueue)
+	} else if cpus := r.cpus(); r.localRanks() > cpus {
+		tasks := new(runQueue)
 		cfg.Crowded = func() bool { return tasks.running() > cpus }
 	}
 	return cfg

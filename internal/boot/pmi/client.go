@@ -30,13 +30,14 @@ type Client struct {
 	launcher   int
 	keepGoing  bool
 
-	mu      sync.Mutex // held from a request to its reply
-	replies *bufio.Scanner
+	mu         sync.Mutex // held from a request to its reply
+	replies    *bufio.Scanner
+	prefetched map[string]string
 }
 
 // NewClient does the handshake on conn, which it owns from then on.
 func NewClient(conn io.ReadWriteCloser, rank, size int) (*Client, error) {
-	c := &Client{conn: conn, rank: rank, size: size, replies: bufio.NewScanner(conn)}
+	c := &Client{conn: conn, rank: rank, size: size, replies: bufio.NewScanner(conn), prefetched: map[string]string{}}
 	c.replies.Buffer(nil, maxReply)
 	if err := c.handshake(); err != nil {
 		return nil, errors.Join(err, conn.Close())
@@ -163,6 +164,9 @@ func (c *Client) Finalize() error {
 }
 
 func (c *Client) get(key string) (string, error) {
+	if value, ok := c.takePrefetched(key); ok {
+		return value, nil
+	}
 	reply, err := c.call("get", " kvsname="+c.job+" key="+key, "get_result")
 	if err != nil {
 		return "", fmt.Errorf("key %s: %w", key, err)
@@ -185,6 +189,10 @@ func (c *Client) exchange(command, want string, write func() error) (message, er
 	if err := write(); err != nil {
 		return nil, fmt.Errorf("PMI %s: lost the launcher: %w", command, err)
 	}
+	return c.readReply(command, want)
+}
+
+func (c *Client) readReply(command, want string) (message, error) {
 	if !c.replies.Scan() {
 		return nil, fmt.Errorf("PMI %s: lost the launcher: %w", command, cmp.Or(c.replies.Err(), io.ErrUnexpectedEOF))
 	}

@@ -46,13 +46,14 @@ type Rank struct {
 	// Oversubscribed says that ranks outnumber CPUs, or a CPU quota, on rank 0's host. It is the same on all ranks.
 	Oversubscribed bool
 
-	observer *observe.Observer
-	secret   []byte
-	quota    float64    // in CPUs
-	opening  sync.Mutex // guards modules, after Start
-	modules  []opened   // best first
-	joined   joined
-	fetches  sync.WaitGroup
+	observer  *observe.Observer
+	secret    []byte
+	quota     float64    // in CPUs
+	opening   sync.Mutex // guards modules, after Start
+	modules   []opened   // best first
+	joined    joined
+	directory directory
+	fetches   sync.WaitGroup
 }
 
 // FromEnv starts this process's rank, as its environment describes it.
@@ -209,7 +210,7 @@ func (r *Rank) engineConfig() pml.Config {
 	start := time.Now()
 	cfg := pml.Config{
 		Self:   r.Self,
-		Need:   func(peer btl.Name) { r.fetches.Go(func() { r.connect(peer) }) },
+		Need:   r.need,
 		Credit: r.Settings.UnexpectedBudget / 2 / len(r.Hosts),
 		Loans:  r.Settings.UnexpectedBudget / 2,
 		Spin:   r.Settings.Spin,

@@ -5,6 +5,7 @@
 package mpi_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"testing"
@@ -73,4 +74,28 @@ func TestSteadyCollectivesAllocateNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSteadyHalosAndPersistentCollectivesAllocateNothing(t *testing.T) {
+	mpitest.RunProcs(t, 2, func(t *testing.T, c *mpi.Comm) {
+		parts := func() (all []mpi.Part[int]) {
+			scattered, err := mpi.Indexed(make([]int, large/8), shared().Perm(large/8))
+			require.NoError(t, err)
+			for _, v := range []mpi.View[int]{mpi.Whole([]int{0}), mpi.Whole(make([]int, large/8)), scattered} {
+				all = append(all, mpi.Part[int]{Rank: 1 - c.Rank(), View: v})
+			}
+			return all
+		}
+		sums := make([]int, large/8)
+		both := []mpi.Request{mpi.HaloInit(c, parts(), parts()), mpi.AllreduceInit(c, sums, sums, mpi.Sum)}
+		step := func() {
+			if err := cmp.Or(mpi.StartAll(both...), mpi.WaitAll(both...)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for range 20 {
+			step()
+		}
+		require.Zero(t, testing.AllocsPerRun(50, step))
+	})
 }

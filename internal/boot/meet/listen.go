@@ -93,7 +93,8 @@ func (l *Listener) hold(conn net.Conn) {
 	l.mu.Unlock()
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Time{}) // fails only when closed, as the read will
-	for err == nil && l.offer(c) {
+	for waiting := err == nil; waiting; {
+		waiting = l.offer(c)
 	}
 }
 

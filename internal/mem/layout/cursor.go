@@ -33,8 +33,7 @@ func (c *Cursor[D]) enterRow(l *Layout[D], row int) {
 // Pack fills packed with the next bytes that l picks out of buf.
 func (c *Cursor[D]) Pack(l *Layout[D], packed, buf []byte) {
 	if l.List != nil {
-		l.List.move(packed, buf, c.offset, true)
-		c.offset += len(packed)
+		c.offset = l.List.move(packed, buf, c.offset, true)
 		return
 	}
 	for len(packed) > 0 {
@@ -47,8 +46,7 @@ func (c *Cursor[D]) Pack(l *Layout[D], packed, buf []byte) {
 // Unpack is the reverse of Pack.
 func (c *Cursor[D]) Unpack(l *Layout[D], buf, packed []byte) {
 	if l.List != nil {
-		l.List.move(packed, buf, c.offset, false)
-		c.offset += len(packed)
+		c.offset = l.List.move(packed, buf, c.offset, false)
 		return
 	}
 	for len(packed) > 0 {

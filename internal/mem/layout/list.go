@@ -68,13 +68,14 @@ func (l *List) find(offset int) int {
 	return i
 }
 
-// move copies between buf and its packed form from an offset on.
-func (l *List) move(packed, buf []byte, offset int, pack bool) {
+// move copies between buf and its packed form from an offset on, and returns where that ends.
+func (l *List) move(packed, buf []byte, offset int, pack bool) int {
 	_ = buf[l.span-1]
 	for i := l.find(offset); len(packed) > 0; i++ {
 		start, end := l.bounds(i)
 		n := min(end-offset, len(packed))
-		if whole := len(packed) / l.block; l.ends == nil && start == offset && whole > 0 {
+		if l.ends == nil && n == l.block {
+			whole := len(packed) / l.block
 			l.moveWhole(packed, buf, l.offsets[i:][:whole], pack)
 			n, i = whole*l.block, i+whole-1
 		} else if place := buf[l.offsets[i]+offset-start:][:n]; pack {
@@ -84,6 +85,7 @@ func (l *List) move(packed, buf []byte, offset int, pack bool) {
 		}
 		packed, offset = packed[n:], offset+n
 	}
+	return offset
 }
 
 func (l *List) moveWhole(packed, buf []byte, offsets []int, pack bool) {

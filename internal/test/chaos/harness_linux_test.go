@@ -45,8 +45,9 @@ func (r *rank) FailNow() { r.Abort(1) }
 
 func (r *rank) must(err error) { require.NoError(r, err) }
 
-func (r *rank) number(arg int) int {
-	n, err := strconv.Atoi(r.args[arg])
+// number returns the first argument.
+func (r *rank) number() int {
+	n, err := strconv.Atoi(r.args[0])
 	r.must(err)
 	return n
 }

@@ -78,7 +78,7 @@ func parseTime(t *testing.T, text string) time.Time {
 // outliveKills works in rounds, and shrinks after each that fails, until the survivors
 // alone have done every kind of work.
 func outliveKills(r *rank) {
-	seed := r.number(0)
+	seed := r.number()
 	f := fateOf(seed)
 	doom := func(i int) {
 		if i < len(f.victims) && f.victims[i] == r.Rank() {

@@ -37,7 +37,7 @@ func soakRounds(r *rank) {
 	gauges, other := newGauges(256, 16<<10), 1-r.Rank()
 	small, large := make([]byte, 4<<10), make([]byte, 300<<10)
 	for range epochs {
-		for range r.number(0) / epochs {
+		for range r.number() / epochs {
 			c, err := r.Dup()
 			r.must(err)
 			r.must(mpi.Send(c, small, other, 0))
@@ -91,7 +91,7 @@ func serveJobs(r *rank) {
 	}
 	gauges := newGauges(64, 16<<10)
 	for range epochs {
-		for i := range r.number(0) / epochs {
+		for i := range r.number() / epochs {
 			r.serveJob(l, i%3 == 0)
 		}
 		gauges.read(r)

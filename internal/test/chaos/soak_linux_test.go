@@ -44,7 +44,7 @@ type gauge struct {
 // soak runs in epochs. In each, goroutines do every kind of work at once.
 func soak(r *rank) {
 	const minEpochs = 4
-	end := time.Now().Add(time.Duration(r.number(0)))
+	end := time.Now().Add(time.Duration(r.number()))
 	gauges := newGauges(8<<10, 48<<10)
 	comms := make([]*mpi.Comm, 2*len(works()))
 	for i := range comms {

@@ -36,6 +36,7 @@ func stops() map[string]func(*rank) {
 		"a receive leaves its message": leaveMessage,
 		"eager sends fill the lane":    fillLane,
 		"collectives end":              endCollectives,
+		"halos and exchanges end":      endHalosAndExchanges,
 		"a lock is not left taken":     giveUpLock,
 	}
 }
@@ -167,6 +168,32 @@ func endCollectives(r *rank) {
 	if r.Rank() == 1 {
 		require.ErrorIs(r, second(begun.Wait()), mpi.ErrRevoked)
 	}
+}
+
+// endHalosAndExchanges has the stopped rank inside a step of its halo, with no context of its own.
+func endHalosAndExchanges(r *rank) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	in, out, stepping, exchanging := make([]byte, mebibyte), pattern(mebibyte, 1), r.dup(), r.dup()
+	if r.Rank() == 0 {
+		stepping = stepping.WithContext(ctx)
+	}
+	part := func(buf []byte) []mpi.Part[byte] { return []mpi.Part[byte]{{Rank: 1 - r.Rank(), View: mpi.Whole(buf)}} }
+	halo := mpi.HaloInit(stepping, part(in), part(out))
+	if r.Rank() == 1 {
+		r.must(halo.Start())
+	}
+	r.whileStopped(func(timed func() context.Context) {
+		r.late(second(mpi.Exchange(exchanging.WithContext(timed()), map[int][]byte{1: out})))
+		r.must(halo.Start())
+		context.AfterFunc(timed(), cancel)
+		require.ErrorIs(r, second(halo.Wait()), context.Canceled)
+	})
+	if r.Rank() == 1 {
+		require.ErrorIs(r, second(halo.Wait()), mpi.ErrRevoked)
+	}
+	r.must(r.Barrier())
+	require.Equal(r, len(in), bytes.Count(in, []byte{0}), "a step that was given up has moved data")
 }
 
 func giveUpLock(r *rank) {

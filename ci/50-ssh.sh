@@ -59,6 +59,15 @@ met
 run 0 "$mpich/bin/mpiexec" -n 2 -genv RANKWIRE_STALL 300ms meet -late 1s
 said '^ +0 +Barrier +rank 1, in collective 1 .*meet/main.go:[0-9]+$'
 
+# Spawned ranks: on a host that has had none, from a copy that only an agent has, and under Hydra.
+grown=('a world of 3 met' 'rank 1 by shm' 'rank 2 by cci-tcp')
+run 0 rankrun -n 1 -H alpha:2,beta $bin/meet -spawn 2 -routes
+printed "${grown[@]}"
+run 0 $lab/private/rankrun -n 1 -H alpha:2,beta --preload-binary $lab/private/meet -spawn 2 -routes
+printed "${grown[@]}"
+run 0 "$mpich/bin/mpiexec" -launcher ssh -hosts alpha,beta -n 1 $bin/meet -spawn 2
+printed 'a world of 3 met'
+
 # MPICH's ranks under rankrun.
 run 0 rankrun -n 1 sum : -n 1 sum
 printed 'rank 0 of 2, sum 1, 2 here, program 0' 'rank 1 of 2, sum 1, 2 here, program 1'

@@ -41,6 +41,8 @@ cd $lab
 tasks=(srun --quiet --nodes=2 --ntasks-per-node=2)
 run 0 "${tasks[@]}" --mpi=pmi2 meet -routes
 met
+run 1 "${tasks[@]}" --mpi=pmi2 meet -spawn 1
+said 'mpi.Spawn.*run the program with rankrun'
 for plugin in none pmix; do
   run 1 "${tasks[@]}" --mpi=$plugin meet
   said 'as one of 4 tasks.*use srun --mpi=pmi2' 4
@@ -54,6 +56,8 @@ run 0 "${allocate[@]}" rankrun --tag-output hostname
 printed '[0] alpha' '[1] alpha' '[2] beta' '[3] beta'
 run 0 "${allocate[@]}" rankrun --stats npb_ft
 verified
+run 0 "${allocate[@]}" rankrun -n 1 meet -spawn 3 -routes
+met
 run 0 "${allocate[@]}" --cpus-per-task=2 rankrun -n 3 --preload-binary sh -c 'echo $(hostname) $SLURM_CPUS_PER_TASK'
 printed 'alpha 2' 'alpha 2' 'beta 2'
 run 3 "${allocate[@]}" rankrun sh -c '[ $RANKWIRE_RANK = 3 ] && exit 3; exec tail -f /dev/null'

@@ -6,6 +6,8 @@
 // takes every decision in one event loop. An agent whose stream ends kills all that it
 // started, so nothing outlives a launcher, however it dies.
 //
+// A job that a rank spawns is started in the same way, with agents of its own, and shares the loop.
+//
 // Where there are many hosts, relays on some of them start the agents, and pass their frames on.
 //
 //	terminal - launcher -+- pipes ------- agent - ranks

@@ -35,7 +35,9 @@ const (
 )
 
 func (r *run) exited(rank int, status syscall.WaitStatus) {
-	if r.keepsGoing() {
+	if r.pending() {
+		r.exitedEarly(rank, status)
+	} else if r.keepsGoing() {
 		r.outliveRank(rank, status)
 	} else if status != 0 {
 		r.rankFailed(fromStatus(rank, status))
@@ -44,6 +46,8 @@ func (r *run) exited(rank int, status syscall.WaitStatus) {
 	} else {
 		r.monitor.Ended(rank)
 	}
+	r.casualties.ended[rank] = true
+	r.abandonSpawns(rank)
 }
 
 // rankFailed holds the rule that one failing rank ends the job.
@@ -51,26 +55,46 @@ func (r *run) rankFailed(f rankFailure) {
 	if r.phase > settling {
 		return
 	}
-	r.verdict.consider(f)
+	blame := r.describe(f)
+	f.rank = r.process(f.rank)
+	before := r.verdict.culprit
+	if r.verdict.consider(f); r.verdict.culprit != before {
+		r.verdict.blame = blame
+	}
 	r.settle()
 }
 
-// settle ends the job in a moment.
+// settle ends the job in a moment, and with it all others unless it is pending.
 func (r *run) settle() {
-	if r.phase < settling {
-		r.phase = settling
-		r.after(settleTime, r.callRoll)
+	if r.pending() {
+		r.end(syscall.SIGTERM)
+		return
+	}
+	first := r.jobs[0]
+	if first.phase < settling {
+		r.after(settleTime, first.callRoll)
+	}
+	for _, j := range r.jobs {
+		if j.pending() {
+			j.callOff()
+		}
+		j.phase = max(j.phase, settling)
 	}
 }
 
 // callRoll asks every agent for its last news, since on a busy host that may not be out yet.
 func (r *run) callRoll() {
-	for _, h := range r.hosts {
-		if h.called = h.connected && !h.done; h.called {
-			r.called++
+	for _, j := range r.jobs {
+		if j.pending() {
+			continue
 		}
+		for _, h := range j.hosts {
+			if h.called = h.connected && !h.done; h.called {
+				r.called++
+			}
+		}
+		j.broadcast(control.Frame{Kind: control.Sync})
 	}
-	r.broadcast(control.Frame{Kind: control.Sync})
 	r.after(rollTime, func() { r.end(syscall.SIGTERM) })
 }
 
@@ -89,13 +113,27 @@ func (r *run) fail(code int, message string) {
 	r.end(syscall.SIGTERM)
 }
 
-// end sends the ranks s, and kills them if that is not enough.
+// end ends the job, and with it all others unless it is pending.
 func (r *run) end(s syscall.Signal) {
-	if r.phase >= ending {
+	r.blameRank()
+	if r.pending() {
+		r.callOff()
 		return
 	}
-	r.blameRank()
-	if r.phase == starting {
+	for _, j := range r.jobs {
+		j.stop(s)
+	}
+}
+
+// stop sends the ranks s, and kills them if that is not enough.
+func (r *run) stop(s syscall.Signal) {
+	switch {
+	case r.phase >= ending:
+		return
+	case r.pending():
+		r.callOff()
+		return
+	case r.phase == starting:
 		r.kill()
 		return
 	}
@@ -129,28 +167,36 @@ func (r *run) kill() {
 
 func (r *run) blameRank() {
 	if f := r.verdict.culprit; f != nil {
-		r.verdict.decide(f.code, r.describe(*f))
+		r.verdict.decide(f.code, r.verdict.blame)
 	}
 }
 
 func (r *run) describe(f rankFailure) string {
-	return fmt.Sprintf("rank %d on %s %s", f.rank, r.hostOf(f.rank).name, f.reason)
+	return fmt.Sprintf("rank %d%s on %s %s", f.rank, r.ofJob(), r.hostOf(f.rank).name, f.reason)
 }
 
 func (r *run) hostOf(rank int) *host { return r.hosts[r.placement.Host[rank]] }
 
-// conclude returns rankrun's last line, if it has one.
-func (r *run) conclude() string {
+// finish follows the end of a job's last agent.
+func (r *run) finish() {
 	r.phase = concluded
-	r.blameRank()
-	r.judgeSurvivors()
 	if err := r.monitor.Close(); err != nil && r.verdict.decided {
 		r.say(err.Error())
 	} else if err != nil {
 		r.verdict.decide(1, err.Error())
 	}
 	if r.local != nil && !r.local.done {
-		if err := errors.Join(proctree.KillAll(), os.RemoveAll(r.local.scratch)); err != nil {
+		r.unswept = append(r.unswept, r.local.scratch)
+	}
+}
+
+// conclude follows the end of all jobs, and returns rankrun's last line, if it has one.
+func (r *run) conclude() string {
+	r.blameRank()
+	r.judgeSurvivors()
+	r.finish()
+	for _, scratch := range r.unswept {
+		if err := errors.Join(proctree.KillAll(), os.RemoveAll(scratch)); err != nil {
 			r.say(err.Error())
 		}
 	}
@@ -162,6 +208,9 @@ func (r *run) conclude() string {
 
 // lost ends the job without a host. That outranks the failure of ranks, which follows from it.
 func (r *run) lost(h *host, err error) {
+	if r.phase < ending && h != r.local {
+		r.lostHosts = append(r.lostHosts, h.name)
+	}
 	switch {
 	case r.outliveHost(h, err):
 	case h.greeted:
@@ -182,32 +231,52 @@ func (r *run) timedOut() {
 		r.hurried = true
 		r.end(syscall.SIGTERM)
 	}
-	if r.phase == running && r.monitor.Joined() {
-		r.monitor.Report("the ranks at the timeout", func() { r.events.Put(end) })
-	} else {
+	reporting := 0
+	for _, j := range r.jobs {
+		if j.phase != running || !j.monitor.Joined() {
+			continue
+		}
+		reporting++
+		j.monitor.Report("the ranks at the timeout", func() {
+			r.events.Put(func() {
+				if reporting--; reporting == 0 {
+					end()
+				}
+			})
+		})
+	}
+	if reporting == 0 {
 		end()
+	} else if len(r.jobs) > 1 {
+		r.after(termGrace, end) // a spawned job that ends meanwhile gives no report
 	}
 }
 
 func (r *run) signalled(s syscall.Signal) {
 	switch s {
 	case syscall.SIGPIPE: // the write that failed reports it
-	case syscall.SIGUSR1:
-		r.monitor.Report("the ranks at SIGUSR1", func() {})
-		fallthrough
-	case syscall.SIGUSR2:
-		r.broadcast(control.Frame{Kind: control.Signal, Value: int(s)})
+	case syscall.SIGUSR1, syscall.SIGUSR2:
+		for _, j := range r.jobs {
+			if s == syscall.SIGUSR1 {
+				j.monitor.Report("the ranks at SIGUSR1", func() {})
+			}
+			j.broadcast(control.Frame{Kind: control.Signal, Value: int(s)})
+		}
 	case syscall.SIGTSTP:
 		r.suspend()
 	case syscall.SIGCONT:
-		r.tellAll(control.Frame{Kind: control.Resume})
+		for _, j := range r.jobs {
+			j.tellAll(control.Frame{Kind: control.Resume})
+		}
 	default:
 		again := r.hurried
 		r.hurried = true
 		r.verdict.decide(128+int(s), "the job was ended by "+signalName(s))
 		r.end(s)
 		if again {
-			r.kill()
+			for _, j := range r.jobs {
+				j.kill()
+			}
 		}
 	}
 }
@@ -217,11 +286,13 @@ func (r *run) suspend() {
 	if r.suspending > 0 {
 		return
 	}
-	for _, n := range r.nodes {
-		if n.connected && n.greeted {
-			n.suspending = true
-			r.suspending++
-			n.send(control.Frame{Kind: control.Suspend})
+	for _, j := range r.jobs {
+		for _, n := range j.nodes {
+			if n.connected && n.greeted {
+				n.suspending = true
+				r.suspending++
+				n.send(control.Frame{Kind: control.Suspend})
+			}
 		}
 	}
 	r.stopIfLast()

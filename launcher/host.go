@@ -73,6 +73,7 @@ func (r *run) fromAgent(h *host, f control.Frame) {
 		if failure := r.pmi.Handle(f.Rank, string(f.Data), replies{h, f.Rank}); failure != nil {
 			r.rankFailed(fromPMI(failure))
 		}
+		r.heedOutcomes()
 	case control.OOB:
 		r.heard(h, f)
 	case control.OOBClosed:
@@ -87,7 +88,7 @@ func (r *run) fromAgent(h *host, f control.Frame) {
 		r.input.credit()
 	case control.Hangup:
 		if r.pmi.Joined(f.Rank) {
-			r.verdict.note(f.Rank)
+			r.verdict.note(r.process(f.Rank))
 		}
 	case control.Exit:
 		r.exited(f.Rank, syscall.WaitStatus(f.Value))

@@ -22,8 +22,31 @@ import (
 	"github.com/rankwire/rankwire/internal/rank/monitor"
 )
 
-// run is one job. It belongs to the goroutine in loop; others post events.
+// session is what the first job shares with those that are spawned. It belongs to the goroutine
+// in loop; others post events.
+type session struct {
+	allocation hostlist.Allocation
+	isLocal    func(name string) bool
+	console    *console.Console
+	events     *fifo.Queue[func()]
+
+	jobs      []*run   // the first, and the spawned ones that still have agents
+	spawned   int      // jobs so far
+	lostHosts []string // no job is spawned on them
+	unswept   []string // the temporary folders of local agents that did not clean up
+
+	called     int // agents that owe an answer to a Sync
+	suspending int // nodes that have yet to answer a Suspend
+	shared     verdict
+	toll       toll
+	hurried    bool // stop waiting for the reader of our output
+}
+
+// run is one job.
 type run struct {
+	*session
+	number    int // 0 unless it was spawned
+	origin    origin
 	spec      *job.Spec
 	placement *job.Placement
 	programs  []program
@@ -32,8 +55,6 @@ type run struct {
 	pmi       *pmi.Server
 	monitor   *monitor.Monitor
 	trace     *monitor.Trace // nil without --trace
-	console   *console.Console
-	events    *fifo.Queue[func()]
 
 	nodes []*node // by id
 	hosts []*host // those of the placement, then perhaps one that only builds
@@ -41,17 +62,18 @@ type run struct {
 	input *input  // nil unless standard input is relayed
 
 	phase      phase
-	building   int // programs being built
-	unready    int // hosts that have yet to prepare
-	connected  int // nodes whose process is still there
-	links      int // nodes that rankrun starts itself
-	called     int // agents that owe an answer to a Sync
-	suspending int // nodes that have yet to answer a Suspend
-	verdict    verdict
+	building   int      // programs being built
+	unready    int      // hosts that have yet to prepare
+	connected  int      // nodes whose process is still there
+	links      int      // nodes that rankrun starts itself
+	verdict    *verdict // the shared one, unless the job is pending
 	casualties casualties
 	mismatched bool // a rank's OOB channel was refused
 	bypassed   bool // the user has heard that a relay could not reach a host
-	hurried    bool // stop waiting for the reader of our output
+}
+
+func (s *session) newRun(spec *job.Spec, number int) *run {
+	return &run{session: s, number: number, spec: spec, verdict: &s.shared, casualties: casualties{announced: map[int]bool{}, ended: map[int]bool{}}}
 }
 
 // Run runs a job to its end, and returns rankrun's exit code. It takes over the process's
@@ -88,24 +110,35 @@ func plan(spec *job.Spec) (*run, error) {
 		}
 		site.Default = []hostlist.Host{{Name: name, Slots: runtime.GOMAXPROCS(0)}}
 	}
-	r := &run{spec: spec, events: fifo.New[func()](), casualties: casualties{announced: map[int]bool{}, ended: map[int]bool{}}}
+	s := &session{allocation: allocation, isLocal: site.IsLocal, events: fifo.New[func()]()}
+	r := s.newRun(spec, 0)
+	s.jobs = []*run{r}
 	if r.placement, err = spec.Place(site); err != nil || spec.DryRun {
 		return r, err
 	}
-	r.chooseRoutes(allocation, site.IsLocal)
-	if err := r.planLinks(); err != nil {
+	if err := r.planHosts(); err != nil {
 		return nil, err
-	}
-	r.pmi = pmi.NewServer(r.placement.Host)
-	for rank, program := range r.placement.Program {
-		r.pmi.SetProgram(rank, program)
-		h := r.hosts[r.placement.Host[rank]]
-		h.ranks = append(h.ranks, control.Rank{Rank: rank, Program: program})
 	}
 	if err := r.findPrograms(); err != nil {
 		return nil, err
 	}
 	return r, r.startMonitor()
+}
+
+// planHosts follows the placement.
+func (r *run) planHosts() error {
+	r.chooseRoutes(r.allocation, r.isLocal)
+	if err := r.planLinks(); err != nil {
+		return err
+	}
+	r.pmi = pmi.NewServer(r.placement.Host)
+	r.pmi.AllowSpawn(r.spawn)
+	for rank, program := range r.placement.Program {
+		r.pmi.SetProgram(rank, program)
+		h := r.hosts[r.placement.Host[rank]]
+		h.ranks = append(h.ranks, control.Rank{Rank: rank, Program: program})
+	}
+	return nil
 }
 
 func (r *run) printPlacement() error {
@@ -129,7 +162,7 @@ func (r *run) loop() int {
 	var written <-chan struct{}
 	var deadline <-chan time.Time
 	for {
-		if r.connected == 0 && written == nil {
+		if r.retireSpawned(); r.connected == 0 && len(r.jobs) == 1 && written == nil {
 			r.handleEvents() // the last rank's last words may bear on the verdict
 			written = r.console.Close(r.conclude())
 		}
@@ -188,7 +221,7 @@ func (r *run) prepare() {
 	}
 	r.unready = len(r.hosts)
 	r.input = r.newInput()
-	if r.local != nil {
+	if r.local != nil && r.phase == starting {
 		r.sendPlan(r.local)
 	}
 	for _, n := range r.nodes {

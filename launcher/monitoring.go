@@ -17,6 +17,9 @@ func (r *run) startMonitor() (err error) {
 		Say:  r.say,
 		Fail: func(reason string) { r.events.Put(func() { r.checkFailed(reason) }) },
 	}
+	if r.number > 0 {
+		cfg.Say = func(text string) { r.say(fmt.Sprintf("spawned job %d: %s", r.number, text)) }
+	}
 	if r.spec.Trace != "" {
 		hosts := make([]string, cfg.Size)
 		for rank := range hosts {

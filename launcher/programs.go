@@ -5,6 +5,7 @@ package launcher
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,8 @@ type program struct {
 	builtAs int              // the first program with the same source
 	path    string           // the executable here, if it is built or preloaded
 	content []byte           // of path, once a host has needed it
+	file    *os.File         // path, if it is built: its agent may remove it before a rank spawns it
+	copied  bool             // this host too needs content, since path may be gone
 }
 
 // unrunnable is an error about a program's file, for which shells have exit codes.
@@ -129,6 +132,7 @@ func (r *run) built(index int, path string) {
 	for i := range r.programs {
 		if p := &r.programs[i]; p.builtAs == index {
 			p.path, p.Args[0] = path, path
+			p.file, _ = os.Open(path) // without it, load tries the path and reports the error
 		}
 	}
 }
@@ -147,6 +151,7 @@ func (r *run) sendPlan(h *host) {
 		}
 		p := &r.programs[rank.Program]
 		sent := p.Program
+		sent.Shipped = p.copied
 		if h != r.local {
 			sent.Env, sent.Shipped = slices.Concat(forwarded(os.Environ()), p.Env), p.path != ""
 		}
@@ -162,7 +167,7 @@ func (r *run) sendPlan(h *host) {
 }
 
 // ship gets the executable to n. It crosses each link once, since a relay keeps a copy.
-func (p *program) ship(n *node, index int) (err error) {
+func (p *program) ship(n *node, index int) error {
 	if n.shipped[index] {
 		return nil
 	}
@@ -174,13 +179,27 @@ func (p *program) ship(n *node, index int) (err error) {
 		n.parent.send(control.Frame{Kind: control.Copy, Rank: n.id, Value: index})
 		return nil
 	}
-	if p.content == nil {
-		if p.content, err = os.ReadFile(p.path); err != nil {
-			return unrunnable{fmt.Errorf("cannot preload the program: %w", err)}
-		}
+	if err := p.load(); err != nil {
+		return err
 	}
 	for piece := range slices.Chunk(p.content, control.Chunk) {
 		n.send(control.Frame{Kind: control.File, Value: index, Data: piece})
+	}
+	return nil
+}
+
+// load reads the executable, once.
+func (p *program) load() (err error) {
+	switch {
+	case p.content != nil:
+	case p.file != nil:
+		p.content, err = io.ReadAll(p.file)
+	default:
+		p.content, err = os.ReadFile(p.path)
+	}
+	if err != nil {
+		p.content = nil
+		return unrunnable{fmt.Errorf("cannot preload the program: %w", err)}
 	}
 	return nil
 }

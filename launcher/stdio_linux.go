@@ -30,8 +30,9 @@ func (r *run) newConsole() *console.Console {
 		Writers: [2]io.Writer{os.Stdout, os.Stderr},
 		Shared:  os.SameFile(out, errs),
 		Tag:     r.spec.TagOutput,
+		Label:   label,
 		Prompts: func(rank int, stream console.Stream) bool {
-			return alone || watched[stream] || answered && rank == r.spec.Stdin
+			return alone && rank == 0 || watched[stream] || answered && rank == r.spec.Stdin
 		},
 		Failed: func(_ console.Stream, err error) { r.events.Put(func() { r.outputFailed(err) }) },
 	})
@@ -39,10 +40,10 @@ func (r *run) newConsole() *console.Console {
 
 func (r *run) output(h *host, stream console.Stream, f control.Frame) {
 	if len(f.Data) == 0 {
-		r.console.End(f.Rank, stream)
+		r.console.End(r.process(f.Rank), stream)
 		return
 	}
-	r.console.Write(f.Rank, stream, f.Data, func() { h.send(control.Frame{Kind: control.Credit}) })
+	r.console.Write(r.process(f.Rank), stream, f.Data, func() { h.send(control.Frame{Kind: control.Credit}) })
 }
 
 func (r *run) outputFailed(err error) {

@@ -16,22 +16,25 @@ import (
 type casualties struct {
 	announced map[int]bool // the other ranks have been told
 	ended     map[int]bool // counted, as a survivor or as dead
+}
+
+// toll is what the casualties of all jobs come to.
+type toll struct {
 	survivors int
-	failure   *rankFailure // of the first survivor that failed
-	code      int          // of the first death
+	failure   verdict // of the first survivor that failed
+	code      int     // of the first death
 }
 
 // keepsGoing is false once the job is being ended, by Abort or for any other reason.
-func (r *run) keepsGoing() bool { return r.spec.KeepGoing && r.phase == running }
+func (r *run) keepsGoing() bool { return r.spec.KeepGoing && r.phase == running && !r.pending() }
 
 // outliveRank tells the dead from the survivors, whose exit codes count. A rank is dead
 // if it was killed, or if it failed or left in mid-job before it had closed its world.
 func (r *run) outliveRank(rank int, status syscall.WaitStatus) {
-	c, f := &r.casualties, fromStatus(rank, status)
-	if c.ended[rank] {
+	if r.casualties.ended[rank] {
 		return // with its host
 	}
-	c.ended[rank] = true
+	c, f := &r.toll, fromStatus(rank, status)
 	closed := r.pmi.Finalized(rank)
 	if status == 0 && r.pmi.Joined(rank) {
 		f.code, f.reason = 1, pmi.Unclosed
@@ -42,8 +45,8 @@ func (r *run) outliveRank(rank int, status syscall.WaitStatus) {
 		r.announceLoss(f.reason, rank)
 		return
 	}
-	if c.survivors++; f.code != 0 && c.failure == nil {
-		c.failure = &f
+	if c.survivors++; f.code != 0 {
+		c.failure.decide(f.code, r.describe(f))
 	}
 	if closed {
 		r.pmi.Lose(rank)
@@ -65,8 +68,8 @@ func (r *run) outliveHost(h *host, why error) bool {
 		}
 	}
 	if ranks != nil {
-		r.casualties.code = cmp.Or(r.casualties.code, 1)
-		r.say(fmt.Sprintf("lost host %s: %v; the job goes on without %s", h.name, why, monitor.Ranks(ranks)))
+		r.toll.code = cmp.Or(r.toll.code, 1)
+		r.say(fmt.Sprintf("lost host %s: %v; the job goes on without %s", h.name, why, monitor.Ranks(ranks)+r.ofJob()))
 		r.announceLoss("was lost with host "+h.name, ranks...)
 	}
 	return true
@@ -82,16 +85,27 @@ func (r *run) announceLoss(reason string, ranks ...int) {
 	}
 	if loss.Ranks != nil {
 		r.monitor.Lose(loss)
+		r.tellOtherJobs(loss)
 	}
 	for _, rank := range loss.Ranks {
 		r.pmi.Lose(rank)
+		r.abandonSpawns(rank)
+	}
+}
+
+func (r *run) tellOtherJobs(loss oob.Loss) {
+	loss.Job = r.pmi.JobID()
+	for _, other := range r.jobs {
+		if other != r && loss.Job != 0 && other.pmi.JobID() != 0 {
+			other.monitor.LoseOthers(loss)
+		}
 	}
 }
 
 func (r *run) judgeSurvivors() {
-	switch c := &r.casualties; {
-	case c.failure != nil:
-		r.verdict.decide(c.failure.code, r.describe(*c.failure))
+	switch c := &r.toll; {
+	case c.failure.decided:
+		r.verdict.decide(c.failure.code, c.failure.message)
 	case c.survivors == 0 && c.code != 0:
 		r.verdict.decide(c.code, "no rank survived")
 	}

@@ -23,8 +23,9 @@ type verdict struct {
 	message string
 
 	culprit *rankFailure
-	failed  map[int]bool // by rank
-	order   map[int]int  // by rank: its place among those that showed signs of ending
+	blame   string       // the culprit's failure, in words
+	failed  map[int]bool // by process
+	order   map[int]int  // by process: its place among those that showed signs of ending
 }
 
 type rankFailure struct {

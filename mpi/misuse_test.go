@@ -29,6 +29,7 @@ func TestCallOnANilCommunicatorNamesTheCause(t *testing.T) {
 		errOf(mpi.BcastValue(c, "", 0)), errOf(mpi.GatherValues(c, "", 0)), errOf(mpi.AllgatherValues(c, "")), errOf(mpi.ScatterValues(c, a, 0)),
 		errOf(c.Dup()), errOf(c.Split(0, 0)), errOf(c.SplitNode()), errOf(c.Subset(a)), errOf(c.Cart(one, nil)), errOf(c.Translate(mpi.ProcNull, new(mpi.Comm))),
 		errOf(c.Agree(true)), errOf(c.Shrink()), errOf(mpi.Accept(c, nil, nil, 0)), errOf(mpi.Dial(c, "", "", "", 0)),
+		errOf(mpi.Spawn(c, 1, []string{"true"}, 0)),
 		errOf(mpi.Alloc[int](c, 1)), mpi.Free(c, a), errOf(mpi.NewWindow[int](c, 1)), c.WithContext(t.Context()).Barrier(),
 	}
 	for _, r := range []mpi.Request{

@@ -11,6 +11,7 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/join"
 	"github.com/rankwire/rankwire/internal/rank/wireup"
 )
 
@@ -18,6 +19,7 @@ import (
 type world struct {
 	*comm.World
 	all         *comm.Comm
+	parent      *Comm // nil unless the job was spawned
 	self        atomic.Pointer[comm.Comm]
 	elements    sync.Map // reflect.Type to checkedElement, for structs and arrays
 	values      sync.Map // reflect.Type to element.Type, for encoded values
@@ -34,7 +36,11 @@ func Init() (*Comm, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mpi.Init: %w", err)
 	}
-	return newWorld(rank), nil
+	c := newWorld(rank)
+	if parent := join.Parent(c.core); parent != nil {
+		c.world.parent = c.world.wrap(parent)
+	}
+	return c, nil
 }
 
 // newWorld is also called by package mpitest, through the linker, so that it need not be exported.

@@ -19,6 +19,10 @@ func mpiMain(name string, args []string) {
 	if name == "survive" && args[1] == "before Init" && os.Getenv("RANKWIRE_RANK") == args[0] {
 		die()
 	}
+	if name == "spawn" {
+		spawnMain(args[0], args[1:])
+		return
+	}
 	mpi.Main(func(world *mpi.Comm) error { return programs(args)[name](world) })
 }
 

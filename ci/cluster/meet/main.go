@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/rankwire/rankwire/mpi"
@@ -16,12 +17,16 @@ func main() {
 	footprint := flag.Bool("footprint", false, "at the end, report the most that any rank holds")
 	routes := flag.Bool("routes", false, "then report how rank 0 reaches each other rank")
 	outlive := flag.Bool("outlive", false, "then wait for the last two ranks to be lost, and meet again")
+	spawn := flag.Int("spawn", 0, "first spawn so many more ranks, and have all meet")
 	flag.Parse()
 	mpi.Main(func(world *mpi.Comm) error {
 		if world.Rank() == world.Size()-1 {
 			time.Sleep(*late)
 		}
-		err := meet(world)
+		world, err := grow(world, *spawn)
+		if err == nil {
+			err = meet(world)
+		}
 		if err == nil && *routes {
 			err = reportRoutes(world)
 		}
@@ -33,6 +38,16 @@ func main() {
 		}
 		return err
 	})
+}
+
+func grow(world *mpi.Comm, n int) (*mpi.Comm, error) {
+	switch {
+	case n == 0:
+		return world, nil
+	case world.Parent() != nil:
+		return world.Parent(), nil
+	}
+	return mpi.Spawn(world, n, os.Args, 0)
 }
 
 func meet(c *mpi.Comm) error {

@@ -43,6 +43,7 @@ type Message struct {
 type Loss struct {
 	Ranks  []int
 	Reason string // follows the word "it"
+	Job    uint64 // theirs, or 0 for the receiver's. Only jobs that spawn or are spawned hear of others
 }
 
 type payload interface {

@@ -83,17 +83,22 @@ func (c *Client) Put(key string, value []byte) error {
 	if err := checkKey(key); err != nil {
 		return err
 	}
-	// The length in front tells Get how many pieces to fetch.
-	text := base64.RawURLEncoding.EncodeToString(value)
-	text = strconv.Itoa(len(text)) + ":" + text
-	for i := 0; text != ""; i++ {
-		n := min(len(text), pieceSize)
-		if _, err := c.call("put", " kvsname="+c.job+" key="+pieceKey(key, i)+" value="+text[:n], "put_result"); err != nil {
+	for i, piece := range split(value) {
+		if _, err := c.call("put", " kvsname="+c.job+" key="+pieceKey(key, i)+" value="+piece, "put_result"); err != nil {
 			return fmt.Errorf("key %s: %w", key, err)
 		}
-		text = text[n:]
 	}
 	return nil
+}
+
+// split encodes a value in pieces that each fit a line. The length in front tells assemble how many to fetch.
+func split(value []byte) (pieces []string) {
+	text := base64.RawURLEncoding.EncodeToString(value)
+	for text = strconv.Itoa(len(text)) + ":" + text; text != ""; {
+		n := min(len(text), pieceSize)
+		pieces, text = append(pieces, text[:n]), text[n:]
+	}
+	return pieces
 }
 
 // Get returns what some rank Put before the last Barrier.
@@ -101,7 +106,11 @@ func (c *Client) Get(key string) ([]byte, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err
 	}
-	first, err := c.get(key)
+	return assemble(key, c.get)
+}
+
+func assemble(key string, get func(key string) (string, error)) ([]byte, error) {
+	first, err := get(key)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +121,7 @@ func (c *Client) Get(key string) ([]byte, error) {
 	}
 	text := []byte(rest)
 	for i := 1; len(text) < length; i++ {
-		piece, err := c.get(pieceKey(key, i))
+		piece, err := get(pieceKey(key, i))
 		if err != nil {
 			return nil, err
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
 	"sync"
 )
 
@@ -33,12 +32,14 @@ type Server struct {
 	OnOOB func(rank, version int) bool
 	// KeepGoing is passed on to the ranks.
 	KeepGoing bool
+	// Names may be replaced by that of another job, before any rank is served.
+	Names *Names
 
-	job string
+	job     string
+	onSpawn func(rank int, id string, command Command)
 
 	mu      sync.Mutex
 	values  map[string]string
-	ports   map[string]string // by service
 	members []member
 	waiting int // members in the barrier
 	lost    int
@@ -56,7 +57,7 @@ type member struct {
 // NewServer returns a server for len(hosts) ranks, given the host number of each.
 func NewServer(hosts []int) *Server {
 	s := &Server{
-		job: jobPrefix + rand.Text(), values: map[string]string{}, ports: map[string]string{},
+		job: jobPrefix + rand.Text(), values: map[string]string{}, Names: &Names{ports: map[string]string{}},
 		members: make([]member, len(hosts)), exited: -1,
 	}
 	// Without the first key, other clients work out for themselves who shares their host.
@@ -98,6 +99,8 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 	switch request["cmd"] {
 	case oobCommand:
 		reply = s.serveOOB(rank, request)
+	case spawnCommand:
+		reply = s.serveSpawn(rank, request["id"])
 	case "init":
 		if request["pmi_version"] != "1" {
 			return &Failure{Rank: rank, Code: 1, Reason: fmt.Sprintf("speaks PMI version %q, and only version 1 is served", request["pmi_version"])}
@@ -122,7 +125,7 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 			reply = "get_result rc=0 value=" + value
 		}
 	case "publish_name", "unpublish_name", "lookup_name":
-		reply = s.serveName(request)
+		reply = s.Names.serve(request)
 	case "barrier_in":
 		return s.enterBarrier(m, w)
 	case "finalize":
@@ -135,26 +138,6 @@ func (s *Server) Handle(rank int, line string, w io.Writer) *Failure {
 	}
 	_, _ = io.WriteString(w, "cmd="+reply+"\n")
 	return nil
-}
-
-// serveName keeps the names of MPI_Publish_name, which are known throughout the job.
-func (s *Server) serveName(request message) (reply string) {
-	action, service := strings.TrimSuffix(request["cmd"], "_name"), request["service"]
-	port, known := s.ports[service]
-	reply = action + "_result rc=0 info=ok"
-	switch {
-	case action == "publish" && known:
-		return "publish_result rc=1 msg=already_published"
-	case action == "publish":
-		s.ports[service] = request["port"]
-	case !known:
-		return action + "_result rc=1 msg=service_not_found"
-	case action == "lookup":
-		reply += " port=" + port
-	default:
-		delete(s.ports, service)
-	}
-	return reply
 }
 
 func aborted(rank int, text string) *Failure {

@@ -39,6 +39,8 @@ type Config struct {
 	Writers [2]io.Writer // by Stream
 	Shared  bool         // both streams lead to the same file or terminal
 	Tag     bool         // start each line with its rank
+	// Label, if set, says how a tag shows a rank.
+	Label func(rank int) string
 	// Prompts reports whether someone may be waiting to see a rank's unfinished lines.
 	Prompts func(rank int, stream Stream) bool
 	// Failed is called once for a stream that cannot be written. Its output is then dropped.
@@ -84,6 +86,9 @@ type page struct {
 
 // New starts a console.
 func New(config Config) *Console {
+	if config.Label == nil {
+		config.Label = strconv.Itoa
+	}
 	c := &Console{
 		config: config, inbox: fifo.New[func()](), done: make(chan struct{}),
 		sources: map[origin]*source{}, pages: [2]*page{{}, {}},
@@ -261,7 +266,7 @@ func (c *Console) emit(s *source, n int) {
 		c.write(p.open.stream, []byte{'\n'})
 	}
 	if c.config.Tag && s.rank >= 0 {
-		text = tag(text, s.rank, p.open == s)
+		text = tag(text, c.config.Label(s.rank), p.open == s)
 	}
 	c.write(s.stream, text)
 	if p.open = s; text[len(text)-1] == '\n' {
@@ -272,8 +277,8 @@ func (c *Console) emit(s *source, n int) {
 	c.held -= n
 }
 
-func tag(text []byte, rank int, midLine bool) []byte {
-	label := "[" + strconv.Itoa(rank) + "] "
+func tag(text []byte, rank string, midLine bool) []byte {
+	label := "[" + rank + "] "
 	var tagged []byte
 	for line := range bytes.Lines(text) {
 		if !midLine {

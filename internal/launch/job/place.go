@@ -13,6 +13,9 @@ type Placement struct {
 	Hosts   []string // those with ranks, in order of their first rank
 	Host    []int    // by rank: an index into Hosts
 	Program []int    // by rank
+
+	site  Site
+	pools [][]candidate // by program
 }
 
 // Site is where rankrun finds itself.
@@ -30,7 +33,7 @@ func (s *Spec) Place(site Site) (*Placement, error) {
 			return nil, err
 		}
 	}
-	p := placer{spec: s, site: site, taken: map[string]int{}, index: map[string]int{}}
+	p := s.newPlacer(site)
 	for i, program := range s.Programs {
 		named := program.Hosts
 		if named == nil {
@@ -50,10 +53,33 @@ func (s *Spec) Place(site Site) (*Placement, error) {
 	return &p.Placement, nil
 }
 
+// PlaceBeside places a spawned job on the hosts that a program of another job could use, but for
+// those that are lost. Slots that are free go first; occupied counts the ranks that run, by host.
+func (s *Spec) PlaceBeside(other *Placement, program int, occupied map[string]int, lost []string) (*Placement, error) {
+	p := s.newPlacer(other.site)
+	for name, ranks := range occupied {
+		p.taken[p.key(name)] += ranks
+	}
+	hosts := slices.DeleteFunc(slices.Clone(other.pools[program]), func(h candidate) bool {
+		return slices.ContainsFunc(lost, func(name string) bool { return p.key(name) == h.key })
+	})
+	room := 0
+	for _, h := range hosts {
+		room += max(p.limit(h.Host)-p.taken[h.key], 0)
+	}
+	if n := s.Programs[0].Ranks; n > room {
+		return nil, fmt.Errorf("%d more ranks do not fit: max_slots and the ranks for each host leave room for %d", n, room)
+	}
+	return &p.Placement, p.place(0, hosts)
+}
+
+func (s *Spec) newPlacer(site Site) *placer {
+	return &placer{Placement: Placement{site: site}, spec: s, taken: map[string]int{}, index: map[string]int{}}
+}
+
 type placer struct {
 	Placement
 	spec  *Spec
-	site  Site
 	taken map[string]int // ranks so far, by key
 	index map[string]int // into Hosts, by key
 }
@@ -165,6 +191,7 @@ func (p *placer) place(program int, hosts []candidate) error {
 	if err != nil {
 		return err
 	}
+	p.pools = append(p.pools, hosts)
 	var order []int // for each new rank, an index into hosts
 	first := 0
 	if p.spec.ByHost && program > 0 { // carry on from the last program

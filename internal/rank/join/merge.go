@@ -37,9 +37,10 @@ type merger struct {
 
 	// At the root:
 	ctx     context.Context // ends when that of any rank does
-	partner btl.Name        // the other root
-	bridge  *comm.Comm      // of the two roots; nil until they have met
-	id      uint64          // of the merged communicator
+	seal    func(context.Context) error
+	partner btl.Name   // the other root
+	bridge  *comm.Comm // of the two roots; nil until they have met
+	id      uint64     // of the merged communicator
 }
 
 // roster describes the merged communicator.
@@ -50,13 +51,18 @@ type roster struct {
 
 // Merge is a collective on c, whose ranks come first or last. Only the root calls contact.
 func Merge(ctx context.Context, c *comm.Comm, root int, first bool, contact Meeter) (*comm.Comm, error) {
+	return mergeSealed(ctx, c, root, first, contact, func(context.Context) error { return nil })
+}
+
+// mergeSealed gives the root the last word: it calls seal when nothing else can fail.
+func mergeSealed(ctx context.Context, c *comm.Comm, root int, first bool, contact Meeter, seal func(context.Context) error) (*comm.Comm, error) {
 	side, err := c.Dup(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer side.Close()
 	// From here on no rank waits for one that has not made the call.
-	m := &merger{side: side, root: root, first: first}
+	m := &merger{side: side, root: root, first: first, seal: seal}
 	defer m.release()
 	defer m.watch(ctx)()
 	merged, err := m.merge(contact)
@@ -233,11 +239,11 @@ func (m *merger) learn(introductions [][]byte) (all group.Group, err error) {
 }
 
 func (m *merger) ready() error {
-	_, err := exchange(m, true)
-	if err == nil {
-		m.side.World.Upgrade(m.partner)
+	if _, err := exchange(m, true); err != nil {
+		return err
 	}
-	return err
+	m.side.World.Upgrade(m.partner)
+	return m.seal(m.ctx)
 }
 
 // withdraw frees the other side, whether it is still joining or has the merged communicator.

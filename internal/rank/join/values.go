@@ -15,7 +15,7 @@ import (
 
 // value is what the ranks tell each other while they merge.
 type value interface {
-	bool | []byte | [][]byte | roster | failure
+	bool | []byte | [][]byte | roster | failure | meet.Hello
 }
 
 func encode[T value](v T) []byte {

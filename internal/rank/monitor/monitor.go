@@ -110,12 +110,23 @@ func (m *Monitor) Lose(loss oob.Loss) {
 	}
 	news := oob.Encode(oob.Lost, loss)
 	m.losses = append(m.losses, news)
+	m.tell(news)
+	m.lookForStall()
+}
+
+// LoseOthers tells all ranks of the dead of another job, which they may have joined.
+func (m *Monitor) LoseOthers(loss oob.Loss) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.tell(oob.Encode(oob.Lost, loss))
+}
+
+func (m *Monitor) tell(news oob.Message) {
 	for _, r := range m.ranks {
 		if r.send != nil && r.gone == "" {
 			r.send(news)
 		}
 	}
-	m.lookForStall()
 }
 
 func (m *Monitor) retire(rank int, how string) {

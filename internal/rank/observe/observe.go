@@ -4,6 +4,7 @@
 package observe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -126,7 +127,7 @@ func (o *Observer) applyLosses() {
 	}
 	for _, loss := range o.losses {
 		for _, rank := range loss.Ranks {
-			o.engine.Lose(btl.Name{Job: o.self.Job, Rank: int32(rank)}, errors.New("it "+loss.Reason))
+			o.engine.Lose(btl.Name{Job: cmp.Or(loss.Job, o.self.Job), Rank: int32(rank)}, errors.New("it "+loss.Reason))
 		}
 	}
 	o.losses = nil

@@ -27,6 +27,8 @@ import (
 type Options struct {
 	// Launcher is nil in a world of one.
 	Launcher *pmi.Client
+	// Parent is nil unless another job has spawned this one, and waits for it to join.
+	Parent   *pmi.Spawn
 	Settings settings.Settings
 	// Hub is shared by ranks that are goroutines of one process, and otherwise nil.
 	Hub *self.Hub
@@ -66,7 +68,16 @@ func FromEnv() (*Rank, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Start(Options{Launcher: launcher, Settings: s, Exit: os.Exit})
+	parent, err := launcher.Parent()
+	if err != nil { // the spawn is off, and the parent reports why
+		_ = launcher.Finalize()
+		os.Exit(0)
+	}
+	r, err := Start(Options{Launcher: launcher, Parent: parent, Settings: s, Exit: os.Exit})
+	if err != nil {
+		parent.CallOff(err)
+	}
+	return r, err
 }
 
 // Start returns once every rank of the job can be dialled.

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,8 +17,8 @@ import (
 // spawning keeps a trial's ranks on the loopback interface, and on the transport that is under test.
 func spawning(r *trial) *trial {
 	r.Env = append(r.Env, "RANKWIRE_IF_INCLUDE=127.0.0.1")
-	if btl := os.Getenv("RANKWIRE_BTL"); btl == "shm" {
-		r.Env = append(r.Env, "RANKWIRE_BTL=shm,cci-tcp") // some trials have several hosts
+	if btl := os.Getenv("RANKWIRE_BTL"); btl == "shm" && slices.Contains(r.Args, "--launch-agent") {
+		r.Env = append(r.Env, "RANKWIRE_BTL=shm,cci-tcp")
 	} else if btl != "" {
 		r.Env = append(r.Env, "RANKWIRE_BTL="+btl)
 	}
@@ -147,6 +149,7 @@ func TestTheTimeoutEndsSpawnedRanks(t *testing.T) {
 func TestAProgramThatRankrunHasBuiltCanSpawnItself(t *testing.T) {
 	t.Parallel()
 	source := must(os.Getwd()) + "/../../ci/cluster/meet"
-	r := underRankrun(t, "--launch-agent", "sh remote", "-H", "a,localhost,b", "-n", "1", source, "-spawn", "2").finish(0)
-	assert.Equal(t, "a world of 3 met\n", r.stdout.String())
+	r := underRankrun(t, "--launch-agent", "sh remote", "-H", "a,localhost,b", "-n", "1", source, "-spawn", "2")
+	r.Env = append(r.Env, "CGO_ENABLED="+strings.TrimSpace(string(must(exec.Command("go", "env", "CGO_ENABLED").Output())))) // as is cached
+	assert.Equal(t, "a world of 3 met\n", r.finish(0).stdout.String())
 }

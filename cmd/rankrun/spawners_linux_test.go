@@ -89,7 +89,17 @@ func trySpawn(world *mpi.Comm, argv []string) error {
 	return grow(world, []string{"1"})
 }
 
-// replace is the recipe of docs/failures.md. Rank 1 dies in step 1, and its replacement in step 3.
+// refill is the recipe of docs/failures.md.
+func refill(c *mpi.Comm, size int) (*mpi.Comm, error) {
+	survivors, err := c.Shrink()
+	if err != nil || survivors.Size() == size {
+		return survivors, err
+	}
+	defer survivors.Close()
+	return mpi.Spawn(survivors, size-survivors.Size(), os.Args, 0)
+}
+
+// replace keeps three ranks at work. Rank 1 dies in step 1, and its replacement in step 3.
 func replace(world *mpi.Comm) error {
 	const size = 3
 	c, step := world, 0
@@ -113,8 +123,7 @@ func replace(world *mpi.Comm) error {
 		if ok, err := c.Agree(err == nil); ok && err == nil {
 			continue
 		}
-		survivors := must(c.Shrink())
-		c = must(mpi.Spawn(survivors, size-survivors.Size(), os.Args, 0))
+		c = must(refill(c, size))
 		step = must(mpi.BcastValue(c, step, 0))
 		check(c.Barrier())
 	}

@@ -203,6 +203,7 @@ func TestOneRanksBadCallFailsAllAndKeepsThePreviousFile(t *testing.T) {
 			assert.ErrorIs(t, err, mpi.ErrInvalid)
 			assert.ErrorContains(t, err, "rank 1: ")
 			assert.ErrorContains(t, err, want)
+			assertAlone(t, name, previous)
 			assert.ErrorIs(t, mpiio.Write(f, []int32{1}), mpi.ErrInvalid)
 			assert.ErrorIs(t, f.Close(), mpi.ErrInvalid)
 			assertAlone(t, name, previous)

@@ -42,7 +42,7 @@ func start(ctx context.Context, parent *comm.Comm, setUp func(*File) error) (*Fi
 		err = setUp(f)
 	}
 	if err != nil {
-		f.release(true)
+		f.release(err)
 		return nil, err
 	}
 	return f, nil
@@ -75,7 +75,7 @@ const mustShare = "all ranks must share the file system"
 // unseen explains a name that this rank does not find. The error is heard only if rank 0 has none.
 func (f *File) unseen(err error) error {
 	if f.c.Rank > 0 && errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w, though rank 0 finds it: %s", err, mustShare)
+		return fmt.Errorf("%w, though rank 0 finds what it looks for: %s, and pass the same name", err, mustShare)
 	}
 	return err
 }
@@ -129,17 +129,16 @@ func (f *File) Close(ctx context.Context) (err error) {
 	} else {
 		_, _, err = f.Begin(ctx, "Close", 0, nil)
 	}
-	f.release(err != nil)
+	f.release(err)
 	return err
 }
 
 // release ignores errors, since the ranks have their verdict.
-func (f *File) release(failed bool) {
-	if f.os != nil {
+func (f *File) release(verdict error) {
+	if verdict != nil {
+		_ = f.fail(verdict)
+	} else if f.os != nil {
 		_ = f.os.Close()
-	}
-	if failed && f.draft != nil && f.draft.temporary != "" {
-		_ = os.Remove(f.draft.temporary) // by every rank, since any other may be dead
 	}
 	_ = f.c.Close()
 	*f = File{failed: fs.ErrClosed, c: f.c}

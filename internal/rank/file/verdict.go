@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/rankwire/rankwire/pml"
 )
@@ -22,7 +23,7 @@ func (f *File) verdict(ctx context.Context, own error) error {
 		return err
 	}
 	if first != nil && f.draft != nil {
-		f.failed = fmt.Errorf("the file is given up, since an earlier call failed: %w", first)
+		_ = f.fail(fmt.Errorf("the file is given up, since an earlier call failed: %w", first))
 	}
 	return first
 }
@@ -39,8 +40,7 @@ func (f *File) agree(ctx context.Context, err error) error {
 	if err != nil {
 		f.c.PML.Revoke() // other ranks may be waiting for this one
 		_, lost := f.c.Agree(ctx, false)
-		f.failed = cmp.Or(lost, err)
-		return f.failed
+		return f.fail(cmp.Or(lost, err))
 	}
 	all, err := f.c.Agree(ctx, true)
 	return f.heed(ctx, all, err)
@@ -53,8 +53,19 @@ func (f *File) heed(ctx context.Context, all bool, err error) error {
 		f.c.PML.Revoke()
 		_, _ = f.c.Agree(ctx, false)
 	}
-	if f.failed = err; err == nil && !all {
-		f.failed = fmt.Errorf("%w: another rank has given up", pml.ErrRevoked)
+	if err == nil && all {
+		return nil
 	}
-	return f.failed
+	return f.fail(cmp.Or(err, fmt.Errorf("%w: another rank has given up", pml.ErrRevoked)))
+}
+
+// fail ends the file's use, and returns why. A draft is dropped at once, since the program may never call Close.
+func (f *File) fail(why error) error {
+	if f.failed = why; f.os != nil {
+		_, f.os = f.os.Close(), nil // its data is of no use
+	}
+	if d := f.draft; d != nil && d.temporary != "" {
+		_ = os.Remove(d.temporary) // by every rank, since any other may be dead
+	}
+	return why
 }

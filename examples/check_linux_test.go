@@ -25,6 +25,7 @@ func runs() map[string][]string {
 	return map[string][]string{
 		"jacobi":   {"-size 32 -steps 50"},
 		"npb_ft":   {"-grid 16x16x16 -steps 2"},
+		"service":  {"-listen 127.0.0.1:0 -for 200ms"},
 		"taskfarm": {"-below 100000 -tasks 20"},
 		"mpi_ping": {
 			"-sizes 4M -verify", "-sizes 4M -test stream",

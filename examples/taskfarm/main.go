@@ -2,7 +2,7 @@
 //
 //	rankrun -n 4 --keep-going ./examples/taskfarm -below 20000000 -tasks 200
 //
-// Kill any of the other ranks while it runs, and their tasks go to those that are left.
+// That takes long enough to kill any of the other ranks, and their tasks go to those that are left.
 package main
 
 import (
@@ -27,7 +27,7 @@ func run(world *mpi.Comm, args []string, out io.Writer, do func(task) int) error
 	}
 	below, tasks, err := parse(args)
 	if errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(out, "usage: taskfarm [-below 20000000] [-tasks 200]")
+		fmt.Fprintln(out, "usage: taskfarm [-below 1000000] [-tasks 200]")
 		return dismiss(world)
 	}
 	if err != nil {
@@ -48,7 +48,7 @@ func run(world *mpi.Comm, args []string, out io.Writer, do func(task) int) error
 func parse(args []string) (below, tasks int, err error) {
 	flags := flag.NewFlagSet("taskfarm", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.IntVar(&below, "below", 20_000_000, "where the count ends")
+	flags.IntVar(&below, "below", 1_000_000, "where the count ends")
 	flags.IntVar(&tasks, "tasks", 200, "the number of ranges")
 	switch err = flags.Parse(args); {
 	case err != nil:

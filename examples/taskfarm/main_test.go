@@ -14,7 +14,7 @@ func TestTheCountIsRightOnAnyNumberOfRanks(t *testing.T) {
 		"-below 100000 -tasks 37": "9592 primes below 100000\n",
 		"-below 8 -tasks 2":       "4 primes below 8\n",
 		"-below 2":                "0 primes below 2\n",
-		"-h":                      "usage: taskfarm [-below 20000000] [-tasks 200]\n",
+		"-h":                      "usage: taskfarm [-below 1000000] [-tasks 200]\n",
 	} {
 		for _, ranks := range []int{1, 2, 5} {
 			var out strings.Builder

@@ -7,8 +7,9 @@
 //
 // A buffer is a slice of any type without pointers, structs included. Its length is
 // the count, and it may be empty or nil. Destination comes before source, as in copy.
-// Both sides must use the same kind of element, or one of them bytes. For strings,
-// maps and other values with pointers there are [SendValue] and [RecvValue]. A [View]
+// Both sides must use the same kind of element, or one of them bytes. Structs match
+// by shape, whatever their fields are called. For strings, maps and other values with
+// pointers there are [SendValue] and [RecvValue], which compare field names too. A [View]
 // picks elements out of a slice.
 //
 // # Matching

@@ -34,6 +34,7 @@ func TestCallOnANilCommunicatorNamesTheCause(t *testing.T) {
 	}
 	for _, r := range []mpi.Request{
 		mpi.Isend(c, a, 0, 0), mpi.Issend(c, a, 0, 0), mpi.Irecv(c, a, 0, 0), mpi.SendInit(c, a, 0, 0), mpi.RecvInit(c, a, 0, 0),
+		mpi.IsendValue(c, "", 0, 0), mpi.IsendValue(c, 1, 0, 0),
 		mpi.IsendView(c, v, 0, 0), mpi.IrecvView(c, v, 0, 0), c.Ibarrier(), mpi.Ibcast(c, a, 0), mpi.Iallreduce(c, a, b, mpi.Sum),
 	} {
 		called := make(chan error)

@@ -65,11 +65,16 @@ func Iallreduce[T any](c *Comm, dst, src []T, op Op) Request {
 	return c.start(&p, planElementwise(c, &p, op, dst, src, comm.Allreduce))
 }
 
-// AllreduceValue is Allreduce of one element.
+// AllreduceValue is Allreduce of one element. As for RecvValue, the field names of the ranks' types must match.
 func AllreduceValue[T any](c *Comm, v T, op Op) (T, error) {
 	p := plan{Name: "AllreduceValue"}
 	var out [1]T
-	err := reducing[T](c, &p, comm.Allreduce, op)
+	var err error
+	if reflect.TypeFor[T]().Kind() <= reflect.Complex128 {
+		err = reducing[T](c, &p, comm.Allreduce, op)
+	} else {
+		err = reducingValue[T](c, &p, op)
+	}
 	if p.Bytes = int(p.Element.Size); err == nil {
 		err = c.core.RunOn(c.ctx, &p, bytesOf(out[:]), bytesOf([]T{v}))
 	}
@@ -77,6 +82,17 @@ func AllreduceValue[T any](c *Comm, v T, op Op) (T, error) {
 		return out[0], c.explain(p.Name, err)
 	}
 	return out[0], nil
+}
+
+// reducingValue is reducing for an Allreduce whose element carries its field names.
+func reducingValue[T any](c *Comm, p *plan, op Op) error {
+	e, codec, err := valueElement[T](c)
+	if err != nil || codec != nil {
+		return reducing[T](c, p, comm.Allreduce, op) // which says what is wrong with T
+	}
+	p.Kind, p.Root, p.Element = comm.Allreduce, ProcNull, e
+	p.Op, err = op.kernel(reflect.TypeFor[T]())
+	return err
 }
 
 // Scan gives each rank the reduction over the ranks up to and with itself. dst may be src itself.

@@ -1,6 +1,8 @@
 package mpi_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -69,5 +71,81 @@ func TestValueOfAnotherShapeIsAMismatch(t *testing.T) {
 		require.ErrorIs(t, err, mpi.ErrTypeMismatch)
 		_, _, err = mpi.RecvValue[int](c, 0, 2)
 		require.ErrorIs(t, err, mpi.ErrTypeMismatch)
+	})
+}
+
+func TestValueMayBeChangedOnceIsendValueHasReturned(t *testing.T) {
+	// The last is a rendezvous, whose data moves long after the call.
+	lengths := []int{0, 1, 100, large}
+	upToNine(t, func(t *testing.T, c *mpi.Comm) {
+		next, previous := (c.Rank()+1)%c.Size(), (c.Rank()+c.Size()-1)%c.Size()
+		var sends []mpi.Request
+		for tag, n := range lengths {
+			v := map[string][]byte{"data": patterned(n, c.Rank())}
+			sends = append(sends, mpi.IsendValue(c, v, next, tag), mpi.IsendValue(c, strings.Repeat(fmt.Sprint(c.Rank()), n), next, tag),
+				mpi.IsendValue(c, latLon{float64(n), float64(c.Rank())}, next, tag))
+			clear(v["data"])
+			clear(v)
+		}
+		require.NoError(t, c.Barrier())
+		for tag := len(lengths) - 1; tag >= 0; tag-- {
+			n := lengths[tag]
+			v, status, err := mpi.RecvValue[map[string][]byte](c, previous, tag)
+			require.NoError(t, err)
+			require.Equal(t, mpi.Status{Source: previous, Tag: tag, Count: 1}, status)
+			require.Equal(t, string(patterned(n, previous)), string(v["data"]))
+			text, _, err := mpi.RecvValue[string](c, previous, tag)
+			require.NoError(t, err)
+			require.Equal(t, strings.Repeat(fmt.Sprint(previous), n), text)
+			plain, _, err := mpi.RecvValue[latLon](c, previous, tag)
+			require.NoError(t, err)
+			require.Equal(t, latLon{float64(n), float64(previous)}, plain)
+		}
+		require.NoError(t, mpi.WaitAll(sends...))
+	})
+}
+
+func TestIsendValueReportsBadArgumentsInItsRequest(t *testing.T) {
+	type unregistered struct{ A int }
+	mpitest.Run(t, 1, func(t *testing.T, c *mpi.Comm) {
+		for want, r := range map[string]mpi.Request{
+			"the rank is 1":       mpi.IsendValue(c, "", 1, 0),
+			"the tag is -1":       mpi.IsendValue(c, 1, 0, -1),
+			"means nothing":       mpi.IsendValue(c, func() {}, 0, 0),
+			"type not registered": mpi.IsendValue[any](c, unregistered{}, 0, 0),
+		} {
+			_, err := r.Wait()
+			require.ErrorIs(t, err, mpi.ErrInvalid)
+			require.ErrorContains(t, err, "mpi.IsendValue on rank 0")
+			require.ErrorContains(t, err, want)
+		}
+		require.NoError(t, mpi.WaitAll(mpi.IsendValue(c, "nobody", mpi.ProcNull, 0)))
+		_, found, err := mpi.Iprobe[byte](c, mpi.AnySource, mpi.AnyTag)
+		require.NoError(t, err)
+		require.False(t, found)
+	})
+}
+
+// gatherThrice has later rounds use the decoders that the first has left.
+func gatherThrice[T any](t *testing.T, c *mpi.Comm, of func(rank int) T) {
+	for range 3 {
+		all, err := mpi.AllgatherValues(c, of(c.Rank()))
+		require.NoError(t, err)
+		require.Equal(t, []T{of(0), of(1), of(2)}, all)
+	}
+}
+
+func TestProcessesThatNumberAndNameTheirTypesDifferentlyExchangeValues(t *testing.T) {
+	type mine struct{ Items [][]int }
+	type theirs struct{ Items [][]int }
+	mpitest.RunProcs(t, 3, func(t *testing.T, c *mpi.Comm) {
+		if c.Rank() == 1 {
+			roundTrip(t, c.Self(), map[int][]string{1: {"takes the first numbers"}})
+		}
+		if c.Rank() == 2 {
+			gatherThrice(t, c, func(rank int) theirs { return theirs{[][]int{{rank}}} })
+		} else {
+			gatherThrice(t, c, func(rank int) mine { return mine{[][]int{{rank}}} })
+		}
 	})
 }

@@ -3,9 +3,10 @@ package mpi
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/element"
+	"github.com/rankwire/rankwire/internal/rank/value"
 )
 
 // In the value forms, a value without pointers travels as one element, and any other is
@@ -16,23 +17,24 @@ import (
 func BcastValue[T any](c *Comm, v T, root int) (T, error) {
 	p := plan{Name: "BcastValue", Shape: comm.Shape{Root: root}}
 	var zero T
-	plain, err := valueElement[T](c, &p)
+	e, codec, err := valueElement[T](c)
+	p.Element = e
 	if err == nil {
 		err = c.checkRank("root", root)
 	}
 	switch {
 	case err != nil:
 		return zero, c.run(&p, err)
-	case plain:
+	case codec == nil:
 		one := []T{v}
-		if err := c.run(&p, planBcast(c, &p, one, root)); err != nil {
+		if err := c.runAs(e, &p, planBcast(c, &p, one, root)); err != nil {
 			return zero, err
 		}
 		return one[0], nil
 	}
 	var own encoded
 	if c.rank == root {
-		own = encodeAll(c, v)
+		own = encodeAll(codec, v)
 	}
 	p.Src = own.data
 	data, err := c.core.Bcastv(c.ctx, &p)
@@ -44,7 +46,7 @@ func BcastValue[T any](c *Comm, v T, root int) (T, error) {
 	case c.rank == root:
 		return v, nil
 	}
-	return decodeFrom[T](c, &p, data, root)
+	return decodeFrom(c, &p, codec, data, root)
 }
 
 // GatherValues returns every rank's v on the root, in rank order, and nil on the others.
@@ -63,7 +65,8 @@ func AllgatherValues[T any](c *Comm, v T) ([]T, error) {
 }
 
 func gatherValues[T any](c *Comm, p *plan, v T) ([]T, error) {
-	plain, err := valueElement[T](c, p)
+	e, codec, err := valueElement[T](c)
+	p.Element = e
 	if err != nil {
 		return nil, c.run(p, err)
 	}
@@ -71,27 +74,28 @@ func gatherValues[T any](c *Comm, p *plan, v T) ([]T, error) {
 	if p.Root == ProcNull || p.Root == c.rank {
 		all = make([]T, c.size)
 	}
-	if plain {
+	if codec == nil {
 		if p.Root == ProcNull {
 			err = planAllgather(c, p, all, []T{v})
 		} else {
 			err = planGather(c, p, all, []T{v}, p.Root)
 		}
-		if err := c.run(p, err); err != nil {
+		if err := c.runAs(e, p, err); err != nil {
 			return nil, err
 		}
 		return all, nil
 	}
-	own := encodeAll(c, v)
+	own := encodeAll(codec, v)
 	data, counts, err := gatherv(c, p, nil, own.data)
-	return decodeAll(c, p, all, data, counts, cmp.Or(err, c.fail(p.Name, own.err)))
+	return decodeAll(c, p, codec, all, data, counts, cmp.Or(err, c.fail(p.Name, own.err)))
 }
 
 // ScatterValues returns the root's values[i] on rank i. The others' values may be nil.
 func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 	p := plan{Name: "ScatterValues", Shape: comm.Shape{Root: root}}
 	var zero T
-	plain, err := valueElement[T](c, &p)
+	e, codec, err := valueElement[T](c)
+	p.Element = e
 	if err == nil {
 		err = c.checkRank("root", root)
 	}
@@ -103,28 +107,29 @@ func ScatterValues[T any](c *Comm, values []T, root int) (T, error) {
 	switch {
 	case err != nil:
 		return zero, c.run(&p, err)
-	case plain:
+	case codec == nil:
 		one := make([]T, 1)
-		if err := c.run(&p, planScatter(c, &p, one, values, root)); err != nil {
+		if err := c.runAs(e, &p, planScatter(c, &p, one, values, root)); err != nil {
 			return zero, err
 		}
 		return one[0], nil
 	}
-	own := encodeAll(c, values...)
+	own := encodeAll(codec, values...)
 	switch data, err := scatterv(c, &p, nil, own.data, own.counts); {
 	case err != nil:
 		return zero, err
 	case own.err != nil:
 		return zero, c.fail(p.Name, own.err)
 	default:
-		return decodeFrom[T](c, &p, data, root)
+		return decodeFrom(c, &p, codec, data, root)
 	}
 }
 
 // AlltoallValues sends values[i] to rank i, and returns those that came, in rank order.
 func AlltoallValues[T any](c *Comm, values []T) ([]T, error) {
 	p := plan{Name: "AlltoallValues", Shape: comm.Shape{Root: ProcNull}}
-	plain, err := valueElement[T](c, &p)
+	e, codec, err := valueElement[T](c)
+	p.Element = e
 	if err == nil && len(values) != c.size {
 		err = invalid("values has %d entries, and must have one for each of %d ranks", len(values), c.size)
 	}
@@ -132,21 +137,21 @@ func AlltoallValues[T any](c *Comm, values []T) ([]T, error) {
 		return nil, c.run(&p, err)
 	}
 	all := make([]T, c.size)
-	if plain {
-		if err := c.run(&p, planAlltoall(c, &p, all, values)); err != nil {
+	if codec == nil {
+		if err := c.runAs(e, &p, planAlltoall(c, &p, all, values)); err != nil {
 			return nil, err
 		}
 		return all, nil
 	}
-	own := encodeAll(c, values...)
+	own := encodeAll(codec, values...)
 	data, counts, err := alltoallv(c, &p, nil, own.data, own.counts)
-	return decodeAll(c, &p, all, data, counts, cmp.Or(err, c.fail(p.Name, own.err)))
+	return decodeAll(c, &p, codec, all, data, counts, cmp.Or(err, c.fail(p.Name, own.err)))
 }
 
 // decodeAll fills all with a value from each rank, unless there is an error already.
-func decodeAll[T any](c *Comm, p *plan, all []T, data []byte, counts []int, err error) ([]T, error) {
+func decodeAll[T any](c *Comm, p *plan, codec *value.Codec[T], all []T, data []byte, counts []int, err error) ([]T, error) {
 	for rank := 0; rank < len(all) && err == nil; rank++ {
-		all[rank], err = decodeFrom[T](c, p, data[:counts[rank]], rank)
+		all[rank], err = decodeFrom(c, p, codec, data[:counts[rank]], rank)
 		data = data[counts[rank]:]
 	}
 	if err != nil {
@@ -155,13 +160,10 @@ func decodeAll[T any](c *Comm, p *plan, all []T, data []byte, counts []int, err 
 	return all, nil
 }
 
-// valueElement finds what a T travels as, and reports whether that is itself.
-func valueElement[T any](c *Comm, p *plan) (plain bool, err error) {
-	if p.Element, err = elementOf[T](c); err == nil {
-		return true, nil
-	}
-	p.Element, err = c.encodedElement(reflect.TypeFor[T]())
-	return false, err
+// runAs is run with e for the element, which a plan function has set to that of a slice.
+func (c *Comm) runAs(e element.Type, p *plan, err error) error {
+	p.Element = e
+	return c.run(p, err)
 }
 
 // encoded is a run of values. If one fails, all are empty.
@@ -171,22 +173,22 @@ type encoded struct {
 	err    error
 }
 
-func encodeAll[T any](c *Comm, values ...T) encoded {
+func encodeAll[T any](codec *value.Codec[T], values ...T) encoded {
 	all := encoded{counts: make([]int, len(values))}
 	for i, v := range values {
-		b, err := encodeValue(c, v)
+		data, err := codec.Append(all.data, v)
 		if err != nil {
 			return encoded{counts: make([]int, len(values)), err: err}
 		}
-		all.data, all.counts[i] = append(all.data, b.Data...), len(b.Data)
+		all.data, all.counts[i] = data, len(data)-len(all.data)
 	}
 	return all
 }
 
-func decodeFrom[T any](c *Comm, p *plan, data []byte, rank int) (v T, err error) {
+func decodeFrom[T any](c *Comm, p *plan, codec *value.Codec[T], data []byte, rank int) (v T, err error) {
 	if len(data) == 0 {
 		err = invalid("rank %d could not encode its value", rank)
-	} else if v, err = decodeValue[T](data); err != nil {
+	} else if v, err = codec.Decode(data); err != nil {
 		err = fmt.Errorf("from rank %d: %w", rank, err)
 	}
 	return v, c.fail(p.Name, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/join"
+	"github.com/rankwire/rankwire/internal/rank/value"
 	"github.com/rankwire/rankwire/internal/rank/wireup"
 )
 
@@ -22,9 +23,8 @@ type world struct {
 	parent      *Comm // nil unless the job was spawned
 	self        atomic.Pointer[comm.Comm]
 	elements    sync.Map // reflect.Type to checkedElement, for structs and arrays
-	values      sync.Map // reflect.Type to element.Type, for encoded values
+	values      value.Cache
 	allocations sync.Map // the first *byte to its segment.Segment
-	nesting     nesting
 	closed      atomic.Bool
 	closing     sync.Once
 }

@@ -11,9 +11,6 @@ import (
 // The way of a message that fits one frame: Send and writeEager on one rank, and Recv,
 // Frame and deliver on the other. Every other message branches off from here.
 
-// AnyType is the type of plain bytes, which match every other.
-const AnyType = 0
-
 // Buffer describes the memory of one side of a message.
 type Buffer struct {
 	Data []byte
@@ -56,7 +53,8 @@ func (b *Buffer) size() int {
 func (b *Buffer) accepts(typ uint32, size int) bool {
 	// Most sizes are powers of two, and a division would show in the latency.
 	elem := int(b.Elem)
-	return (typ == b.Type || b.Type == AnyType || typ == AnyType || size == 0) && ((size|elem)&(elem-1) == 0 || elem == 0 || size%elem == 0)
+	return (typ == b.Type || b.Type == AnyType || typ == AnyType || size == 0 || matchWithoutNames(typ, b.Type)) &&
+		((size|elem)&(elem-1) == 0 || elem == 0 || size%elem == 0)
 }
 
 // Count returns how many elements so many bytes hold.

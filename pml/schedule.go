@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/rankwire/rankwire/btl"
 )
@@ -162,14 +161,6 @@ func (z *scheduler) holdIn(r *request, run *run) *request {
 	return r
 }
 
-// signature stands in a message for its type: the stamp, and above it the type in short.
-func signature(typ uint32, stamp uint16) uint32 {
-	if typ == AnyType {
-		return uint32(stamp)
-	}
-	return (typ%math.MaxUint16+1)<<16 | uint32(stamp)
-}
-
 // resume advances the schedules that are runnable now.
 func (z *scheduler) resume() {
 	for last, more := z.runnable.last.owner, true; more; {
@@ -309,13 +300,13 @@ func (r *request) judgeStep() {
 
 // check says what is wrong with a message for a receive of want bytes.
 func (run *run) check(signature uint32, size, want int) error {
-	theirs, ours := signature>>16, run.signature>>16
+	sameType, sameStamp := compareSignatures(signature, run.signature)
 	switch {
-	case theirs != ours && theirs != AnyType && ours != AnyType:
+	case !sameType:
 		return ErrTypeMismatch
 	case size != want:
 		return ErrTruncate
-	case uint16(signature) != uint16(run.signature):
+	case !sameStamp:
 		return ErrDisagree
 	}
 	return nil

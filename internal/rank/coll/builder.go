@@ -102,7 +102,7 @@ func (b *Builder) use(c algo.Collective, op Op, form uint8, size, root int) {
 
 // variant sets bytes apart, since in a reduction they match no other type.
 func (op *Op) variant(typ uint32) uint8 {
-	if typ == pml.AnyType {
+	if pml.Unnamed(typ) == pml.AnyType {
 		return op.ID | ofBytes
 	}
 	return op.ID

@@ -16,7 +16,7 @@ type Type struct {
 }
 
 // Signature is what both sides of a message must agree on: the reflect.Kind of a
-// number, or a hash of a layout under one of the two flags.
+// number, or a hash of a layout under one of the two flags. Both flags are set by pml.Named.
 type Signature uint32
 
 const (
@@ -40,6 +40,28 @@ func Of(t reflect.Type) (e Type, pointer reflect.Type) {
 	return Type{s, uint32(t.Size())}, pointer
 }
 
+// Named returns e, the type of t's elements, for a call in which the names of fields count too.
+func (e Type) Named(t reflect.Type) Type {
+	if names := appendNames(nil, t); names != nil {
+		e.Signature = Signature(pml.Named(uint32(e.Signature), crc32.ChecksumIEEE(fmt.Append(names, uint32(e.Signature)))))
+	}
+	return e
+}
+
+func appendNames(names []byte, t reflect.Type) []byte {
+	switch t.Kind() {
+	case reflect.Array:
+		return appendNames(names, t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if field.Name != "_" && field.Type.Size() > 0 {
+				names = append(appendNames(fmt.Appendf(names, "%s %d{", field.Name, field.Offset), field.Type), '}')
+			}
+		}
+	}
+	return names
+}
+
 func hashed(flag Signature, description []byte) Signature {
 	return flag | Signature(crc32.ChecksumIEEE(description)>>2)
 }
@@ -48,6 +70,8 @@ func (s Signature) String() string {
 	switch {
 	case s == pml.AnyType:
 		return "byte"
+	case pml.Unnamed(uint32(s)) != uint32(s):
+		return fmt.Sprintf("struct (layout and field names %08x)", uint32(s))
 	case s&structFlag != 0:
 		return fmt.Sprintf("struct (layout %08x)", uint32(s))
 	case s&valueFlag != 0:

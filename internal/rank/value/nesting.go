@@ -1,8 +1,9 @@
-package mpi
+package value
 
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 )
 
@@ -15,12 +16,31 @@ const maxNesting, costlyLevel = 1 << 20, 4
 // nesting remembers which types can nest without bound.
 type nesting struct{ unbounded sync.Map } // reflect.Type to bool
 
-func (n *nesting) check(v reflect.Value) error {
-	return n.visit(v, &path{})
+// walk is one pass over a value.
+type walk struct {
+	*nesting
+	concrete []reflect.Type
+}
+
+// check returns the types in v's interfaces, once each, apart from those that gob knows without a definition.
+func (n *nesting) check(v reflect.Value) ([]reflect.Type, error) {
+	w := walk{nesting: n}
+	err := w.visit(v, &path{})
+	return w.concrete, err
+}
+
+func (w *walk) note(t reflect.Type) {
+	if predeclared := t.PkgPath() == "" && isScalar(t); !predeclared && !slices.Contains(w.concrete, t) {
+		w.concrete = append(w.concrete, t)
+	}
+}
+
+func isScalar(t reflect.Type) bool {
+	return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
 }
 
 func (n *nesting) isUnbounded(t reflect.Type) bool {
-	if t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String {
+	if isScalar(t) {
 		return false
 	}
 	known, ok := n.unbounded.Load(t)
@@ -93,26 +113,31 @@ func (p *path) enter(v reflect.Value) error {
 	return nil
 }
 
-func (n *nesting) visit(v reflect.Value, above *path) (err error) {
+func (w *walk) visit(v reflect.Value, above *path) (err error) {
 	p := *above
-	for ; v.IsValid() && n.isUnbounded(v.Type()); v = v.Elem() {
+	for ; v.IsValid() && w.isUnbounded(v.Type()); v = v.Elem() {
 		if err = p.enter(v); err != nil {
 			return err
 		}
 		switch v.Kind() {
-		case reflect.Pointer, reflect.Interface:
+		case reflect.Interface:
+			if !v.IsNil() {
+				w.note(v.Elem().Type())
+			}
+			continue
+		case reflect.Pointer:
 			continue
 		case reflect.Map:
-			return n.visitMap(v, &p)
+			return w.visitMap(v, &p)
 		case reflect.Struct:
 			for i := 0; i < v.NumField() && err == nil; i++ {
 				if field := v.Field(i); field.CanInterface() {
-					err = n.visit(field, &p)
+					err = w.visit(field, &p)
 				}
 			}
 		default:
 			for i := 0; i < v.Len() && err == nil; i++ {
-				err = n.visit(v.Index(i), &p)
+				err = w.visit(v.Index(i), &p)
 			}
 		}
 		break
@@ -120,10 +145,10 @@ func (n *nesting) visit(v reflect.Value, above *path) (err error) {
 	return err
 }
 
-func (n *nesting) visitMap(v reflect.Value, p *path) (err error) {
+func (w *walk) visitMap(v reflect.Value, p *path) (err error) {
 	for entries := v.MapRange(); err == nil && entries.Next(); {
-		if err = n.visit(entries.Key(), p); err == nil {
-			err = n.visit(entries.Value(), p)
+		if err = w.visit(entries.Key(), p); err == nil {
+			err = w.visit(entries.Value(), p)
 		}
 	}
 	return err

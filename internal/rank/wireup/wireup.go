@@ -214,8 +214,8 @@ func (r *Rank) throttled() bool { return float64(min(r.localRanks(), r.cpus())) 
 
 func (r *Rank) oversubscribedHere() bool { return r.localRanks() > r.cpus() || r.throttled() }
 
-// throttledSpin is about the CPU time that it takes to sleep and be woken.
-const throttledSpin = 20 * time.Microsecond
+// throttledSpin outlasts a peer's wake-up. With less, ranks that answer at once keep sending each other to sleep.
+const throttledSpin = 50 * time.Microsecond
 
 func (r *Rank) engineConfig() pml.Config {
 	start := time.Now()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/segment"
+	"github.com/rankwire/rankwire/internal/rank/rma"
 )
 
 // Alloc returns n zeroed elements outside the Go heap, which make the fastest buffers
@@ -19,16 +20,16 @@ func Alloc[T any](c *Comm, n int) ([]T, error) {
 	if size == 0 {
 		return make([]T, n), nil
 	}
-	s, _, err := c.world.NewSegment(size)
+	s, ref, err := c.world.NewSegment(size)
 	if err != nil {
 		return nil, c.fail("Alloc", err)
 	}
-	c.world.allocations.Store(&s.Data[0], s)
+	c.world.allocations.Store(&s.Data[0], &rma.Allocation{Segment: s, Ref: ref})
 	return fromBytes[T](s.Data), nil
 }
 
 // Free releases memory from Alloc, given any slice that starts where it does. It is an
-// error while a request uses the memory. Touching it afterwards crashes the program.
+// error while a request or a window uses the memory. Touching it afterwards crashes the program.
 func Free[T any](c *Comm, buf []T) error {
 	whole := bytesOf(buf[:cap(buf)])
 	if len(whole) == 0 {
@@ -42,12 +43,22 @@ func Free[T any](c *Comm, buf []T) error {
 	if !ok {
 		return c.fail("Free", invalid("buf is not the start of memory from Alloc, or is freed already"))
 	}
-	s := found.(segment.Segment)
+	s := found.(*rma.Allocation).Segment
 	if err := w.Engine.Forget(btl.Segment(s)); err != nil {
-		w.allocations.Store(&whole[0], s)
+		w.allocations.Store(&whole[0], found)
 		return c.fail("Free", err)
 	}
 	return c.fail("Free", segment.Release(s))
+}
+
+// allocationOf returns the memory from Alloc that holds all of buf, or nil.
+func (w *world) allocationOf(buf []byte) *rma.Allocation {
+	for _, value := range w.allocations.Range {
+		if a := value.(*rma.Allocation); a.Holds(buf) {
+			return a
+		}
+	}
+	return nil
 }
 
 // bytesFor returns the size of n elements.

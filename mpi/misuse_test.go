@@ -30,7 +30,7 @@ func TestCallOnANilCommunicatorNamesTheCause(t *testing.T) {
 		errOf(c.Dup()), errOf(c.Split(0, 0)), errOf(c.SplitNode()), errOf(c.Subset(a)), errOf(c.Cart(one, nil)), errOf(c.Translate(mpi.ProcNull, new(mpi.Comm))),
 		errOf(c.Agree(true)), errOf(c.Shrink()), errOf(mpi.Accept(c, nil, nil, 0)), errOf(mpi.Dial(c, "", "", "", 0)),
 		errOf(mpi.Spawn(c, 1, []string{"true"}, 0)),
-		errOf(mpi.Alloc[int](c, 1)), mpi.Free(c, a), errOf(mpi.NewWindow[int](c, 1)), c.WithContext(t.Context()).Barrier(),
+		errOf(mpi.Alloc[int](c, 1)), mpi.Free(c, a), errOf(mpi.NewWindow[int](c, 1)), errOf(mpi.WindowOver(c, a)), c.WithContext(t.Context()).Barrier(),
 	}
 	for _, r := range []mpi.Request{
 		mpi.Isend(c, a, 0, 0), mpi.Issend(c, a, 0, 0), mpi.Irecv(c, a, 0, 0), mpi.SendInit(c, a, 0, 0), mpi.RecvInit(c, a, 0, 0),

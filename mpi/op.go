@@ -44,6 +44,10 @@ var (
 	// MinLoc and MaxLoc are for a [Loc]. A tie goes to the lower index.
 	MinLoc = builtin(reduce.MinLoc)
 	MaxLoc = builtin(reduce.MaxLoc)
+
+	// Replace and NoOp are for any type, but only in a [Window]: they make an atomic write and an atomic read.
+	Replace = builtin(reduce.Replace)
+	NoOp    = builtin(reduce.NoOp)
 )
 
 // Loc is a number and where it was found, such as a rank, for MinLoc and MaxLoc.

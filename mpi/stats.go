@@ -13,7 +13,8 @@ type Stats struct {
 	Elapsed time.Duration
 	// Calls is by the name of the function.
 	Calls map[string]CallStats
-	// Traffic sums up the messages that it has received, those inside collectives too.
+	// Traffic sums up the messages that it has received, those inside collectives too, and
+	// its own RDMA on windows, as the protocols window/get and window/put.
 	Traffic []Traffic
 	// RDMAErrors counts, by transport, the failures whose data went in fragments instead.
 	RDMAErrors map[string]int

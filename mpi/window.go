@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/rankwire/rankwire/internal/rank/element"
 	"github.com/rankwire/rankwire/internal/rank/reduce"
 	"github.com/rankwire/rankwire/internal/rank/rma"
 )
@@ -13,11 +14,11 @@ import (
 // while its owner makes no call. On one host that is done by plain loads, stores and
 // CPU atomics. Offsets are in elements.
 //
-// Get, FetchAndOp and CompareAndSwap have ended when they return. Put and Accumulate
-// may still be on their way, until Flush, Unlock or Fence. One goroutine's operations
-// on one rank take effect in order. Accumulate, FetchAndOp and CompareAndSwap are
-// atomic with each other, element by element; Put, Get and Local need a lock or a
-// Fence to keep them from a concurrent write.
+// Get, GetAccumulate, FetchAndOp and CompareAndSwap have ended when they return. Put and
+// Accumulate may still be on their way, until Flush, Unlock or Fence. One goroutine's
+// operations on one rank take effect in order. All but Put and Get are atomic with each
+// other, element by element; those two, Local and Shared need a lock or a Fence to keep
+// them from a concurrent write.
 type Window[T any] struct {
 	core  *rma.Window
 	c     *Comm
@@ -28,11 +29,7 @@ type Window[T any] struct {
 // NewWindow gives this rank n zeroed elements; other ranks may have other numbers. It
 // is a collective. The context of c bounds only this call.
 func NewWindow[T any](c *Comm, n int) (*Window[T], error) {
-	_, err := bytesFor[T](c, n)
-	e, _ := elementOf[T](c) // its error is in err
-	if err == nil && e.Size == 0 {
-		err = invalid("the element type %v is empty", reflect.TypeFor[T]())
-	}
+	e, err := windowElement[T](c, n)
 	if err != nil {
 		return nil, c.fail("NewWindow", err)
 	}
@@ -41,6 +38,31 @@ func NewWindow[T any](c *Comm, n int) (*Window[T], error) {
 		return nil, c.fail("NewWindow", err)
 	}
 	return &Window[T]{w, c, fromBytes[T](w.Local()), context.Background()}, nil
+}
+
+// WindowOver is NewWindow with buf for this rank's elements, which keep their values, and
+// are the program's again after Close. Ranks on this host map a buf from Alloc. Any other
+// they reach as those on other hosts do, by RDMA and messages.
+func WindowOver[T any](c *Comm, buf []T) (*Window[T], error) {
+	e, err := windowElement[T](c, len(buf))
+	if err != nil {
+		return nil, c.fail("WindowOver", err)
+	}
+	w, err := rma.Over(c.ctx, c.core, reflect.TypeFor[T](), e, bytesOf(buf), c.world.allocationOf(bytesOf(buf)))
+	if err != nil {
+		return nil, c.fail("WindowOver", err)
+	}
+	return &Window[T]{w, c, buf, context.Background()}, nil
+}
+
+// windowElement checks that a window can have n elements of type T.
+func windowElement[T any](c *Comm, n int) (element.Type, error) {
+	_, err := bytesFor[T](c, n)
+	e, _ := elementOf[T](c) // its error is in err
+	if err == nil && e.Size == 0 {
+		err = invalid("the element type %v is empty", reflect.TypeFor[T]())
+	}
+	return e, err
 }
 
 // WithContext returns the same window, but with a Lock, RLock, Fence and Close that
@@ -53,8 +75,12 @@ func (w *Window[T]) WithContext(ctx context.Context) *Window[T] {
 	return &Window[T]{w.core, w.c, w.local, ctx}
 }
 
-// Local returns this rank's elements. Touching them after Close crashes the program.
+// Local returns this rank's elements. Touching those of NewWindow after Close crashes the program.
 func (w *Window[T]) Local() []T { return w.local }
+
+// Shared returns a rank's elements for plain loads and stores, as Local does, or nil if they
+// are not mapped here or there is no such rank. Another rank's must not be touched after Close.
+func (w *Window[T]) Shared(rank int) []T { return fromBytes[T](w.core.Shared(rank)) }
 
 // Put writes src at an offset of a rank's elements. src may be reused at once.
 func (w *Window[T]) Put(src []T, rank, offset int) error {
@@ -73,6 +99,38 @@ func (w *Window[T]) Accumulate(src []T, rank, offset int, op Op) error {
 		err = w.core.Accumulate(bytesOf(src), len(src), rank, offset, op.builtin-1)
 	}
 	return w.c.failAt("Accumulate", rank, err)
+}
+
+// PutView is Put from a view. In the window its elements are adjacent.
+func (w *Window[T]) PutView(src View[T], rank, offset int) error {
+	return w.c.failAt("PutView", rank, w.core.PutView(src.bytes(), rank, offset))
+}
+
+// GetView is Get into a view.
+func (w *Window[T]) GetView(dst View[T], rank, offset int) error {
+	return w.c.failAt("GetView", rank, w.core.GetView(dst.bytes(), rank, offset))
+}
+
+// AccumulateView is Accumulate from a view.
+func (w *Window[T]) AccumulateView(src View[T], rank, offset int, op Op) error {
+	err := op.checkBuiltin(reflect.TypeFor[T](), rank)
+	if err == nil {
+		err = w.core.AccumulateView(src.bytes(), rank, offset, op.builtin-1)
+	}
+	return w.c.failAt("AccumulateView", rank, err)
+}
+
+// GetAccumulate is Accumulate that also fills dst with the old values. The two have the
+// same length, and may be the same slice. With NoOp, src is ignored.
+func (w *Window[T]) GetAccumulate(dst, src []T, rank, offset int, op Op) error {
+	err := op.checkBuiltin(reflect.TypeFor[T](), rank)
+	if err == nil && len(dst) != len(src) && op != NoOp {
+		err = invalid("dst has %d elements and src %d, and they need the same number", len(dst), len(src))
+	}
+	if err == nil {
+		err = w.core.GetAccumulate(bytesOf(dst), bytesOf(src), len(dst), rank, offset, op.builtin-1)
+	}
+	return w.c.failAt("GetAccumulate", rank, err)
 }
 
 // FetchAndOp combines v into one element, by a built-in op, and returns its old value.
@@ -144,14 +202,14 @@ func (c *Comm) explainAccess(name string, rank int, err error) error {
 
 // checkBuiltin refuses an op that a window cannot apply to elements of type t. An access to ProcNull takes any.
 func (op Op) checkBuiltin(t reflect.Type, rank int) error {
-	switch kernel, err := op.kernel(t); {
-	case rank == ProcNull:
+	if rank == ProcNull || (op.builtin - 1).OnlyForWindows() {
 		return nil
-	case err == nil && kernel.User:
-		return invalid("op: a window takes only the built-in ops, since a function cannot travel")
-	default:
-		return err
 	}
+	kernel, err := op.kernel(t)
+	if err == nil && kernel.User {
+		return invalid("op: a window takes only the built-in ops, since a function cannot travel")
+	}
+	return err
 }
 
 // filledSize returns the size of t without its padding.

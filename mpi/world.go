@@ -24,7 +24,7 @@ type world struct {
 	self        atomic.Pointer[comm.Comm]
 	elements    sync.Map // reflect.Type to checkedElement, for structs and arrays
 	values      value.Cache
-	allocations sync.Map // the first *byte to its segment.Segment
+	allocations sync.Map // the first *byte to its *rma.Allocation
 	closed      atomic.Bool
 	closing     sync.Once
 }

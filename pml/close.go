@@ -128,6 +128,7 @@ func (e *Engine) Close() error {
 		errs = append(errs, m.Close())
 		m.memory = nil // its registrations have gone with it
 	}
+	e.unpinExposures()
 	for _, p := range e.peers.all {
 		p.lanes = nil
 		p.lose(errors.New("this rank has closed its world"))

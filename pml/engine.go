@@ -73,6 +73,7 @@ type Engine struct {
 	phase     phase
 	undrained int // requests that Drain waits for
 	pending   pendingBuffers
+	exposures []*Exposure
 	current   *call        // the latest observed call
 	keeping   sync.RWMutex // held around Keeper.Keep, which Close waits for
 }

@@ -41,6 +41,9 @@ func (e *Engine) Keep(s btl.Segment) error {
 func (e *Engine) Forget(s btl.Segment) error {
 	e.progress.lock()
 	defer e.progress.leave()
+	if e.exposes(s.Data) {
+		return fmt.Errorf("%w: a window is still open over the memory", ErrInvalid)
+	}
 	used := false
 	if e.requests.each(func(r *request) { used = used || r.uses(s.Data) }); used {
 		return fmt.Errorf("%w: a request still uses the memory: wait for it, or free it if it is persistent", ErrInvalid)

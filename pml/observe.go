@@ -59,6 +59,8 @@ type Operation struct {
 	Matched bool
 	// RDMAErrors counts this side's failures of RDMA, whose data went in fragments instead.
 	RDMAErrors int
+	// OneSided marks RDMA on exposed memory, which is no message. Its Size is 0 if it failed.
+	OneSided bool
 	// Origin started it. It is nil without Config.Observe.
 	Origin Call
 }
@@ -148,7 +150,7 @@ func (r *request) describe() Operation {
 	switch {
 	case r.role == scheduling || r.role == voting:
 		op.Kind, op.Peer.Rank = Collective, ProcNull
-	case r.role == sending:
+	case r.role == sending || r.role == putting:
 		op.Kind = Sending
 		op.Held = r.state == announced && !r.synchronous && op.Size <= r.peer.best.EagerLimit
 	case r.state == ended && r.result.Err == nil:

@@ -111,10 +111,10 @@ func (l *lane) issue(r *request, start, end int, rdmaKey []byte) {
 	for t := r.transfer; start < end && !t.rdmaFailed; {
 		part := r.buf.Data[start:][:min(end-start, l.MaxRDMA)]
 		var err error
-		if r.role == sending {
-			err = l.rdma.Put(part, rdmaKey, start, btl.Op(r.handle))
+		if r.role == sending || r.role == putting {
+			err = l.rdma.Put(part, rdmaKey, t.rdmaBase+start, btl.Op(r.handle))
 		} else {
-			err = l.rdma.Get(part, rdmaKey, start, btl.Op(r.handle))
+			err = l.rdma.Get(part, rdmaKey, t.rdmaBase+start, btl.Op(r.handle))
 		}
 		if t.rdmaFailed = err != nil; err == nil {
 			t.rdmaOps++
@@ -134,6 +134,10 @@ func (r *request) rdmaDone(err error) {
 	switch n := t.rdmaEnd - t.rdmaStart; {
 	case p.lost:
 		r.end(p.err)
+	case r.isOneSided() && t.rdmaFailed:
+		r.end(errRDMA)
+	case r.isOneSided():
+		r.end(nil)
 	case r.role == sending && t.rdmaFailed:
 		r.stream(t.rdmaStart, t.rdmaEnd)
 	case r.role == sending:

@@ -59,6 +59,7 @@ type protocol struct {
 
 	rdmaOps            int
 	rdmaStart, rdmaEnd int
+	rdmaBase           int // where the buffer starts in the peer's region
 	rdmaFailed         bool
 	lasting            *registration // in place of its own, for a step of a persistent schedule
 	unregistrable      bool

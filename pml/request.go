@@ -12,6 +12,8 @@ const (
 	probing
 	scheduling
 	voting
+	putting // see onesided.go
+	getting
 )
 
 type state uint8

@@ -114,9 +114,11 @@ func (c *call) Ended(op pml.Operation) {
 	o := c.o
 	o.record.mu.Lock()
 	defer o.record.mu.Unlock()
-	if op.Kind == pml.Receiving && o.counting {
+	if (op.OneSided && op.Size > 0 || !op.OneSided && op.Kind == pml.Receiving) && o.counting {
 		path := oob.Path{Transport: op.Path.Module, Protocol: "eager"}
-		if !op.Path.Eager {
+		if op.OneSided {
+			path.Protocol = "window/" + op.Path.Method.String()
+		} else if !op.Path.Eager {
 			path.Protocol = "rendezvous/" + op.Path.Method.String()
 		}
 		o.totals.Traffic[path] = o.totals.Traffic[path].Plus(oob.Traffic{Messages: 1, Bytes: op.Size})
@@ -124,7 +126,7 @@ func (c *call) Ended(op pml.Operation) {
 	if op.RDMAErrors > 0 && o.counting {
 		o.totals.RDMAErrors[op.Path.Module] += op.RDMAErrors
 	}
-	if op.Kind == pml.Sending && !op.Step && o.tracing() {
+	if op.Kind == pml.Sending && !op.Step && !op.OneSided && o.tracing() {
 		o.trace(oob.Event{Kind: oob.Sent, Track: c.track, Time: c.begin + apart, Arrow: arrow(o.self, op.Peer, op.Serial)})
 	}
 }

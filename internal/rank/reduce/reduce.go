@@ -34,11 +34,25 @@ const (
 	Ops // how many there are
 )
 
+// Replace and NoOp keep one operand. They fit any type, and only windows take them.
+const (
+	Replace Op = 128 + iota
+	NoOp
+)
+
+// OnlyForWindows reports whether op is no reduction, since it drops an operand.
+func (op Op) OnlyForWindows() bool { return op == Replace || op == NoOp }
+
 // Kinds follows the last kind of number.
 const Kinds = reflect.Complex128 + 1
 
 func (op Op) String() string {
-	if op >= Ops {
+	switch {
+	case op == Replace:
+		return "Replace"
+	case op == NoOp:
+		return "NoOp"
+	case op >= Ops:
 		return fmt.Sprintf("Op(%d)", uint8(op))
 	}
 	return [...]string{
@@ -87,7 +101,18 @@ func Kernel(op Op, kind reflect.Kind) Func { return fastest[op][kind] }
 // For returns the kernel of op for elements of type t.
 func For(op Op, t reflect.Type) (Func, error) { return fastest.find(op, t) }
 
+// ForWindow is For with Replace too, which keeps b. NoOp needs no kernel.
+func ForWindow(op Op, t reflect.Type) (Func, error) {
+	if op == Replace {
+		return func(dst, _, b []byte) { copy(dst, b) }, nil
+	}
+	return For(op, t)
+}
+
 func (tb *table) find(op Op, t reflect.Type) (Func, error) {
+	if op.OnlyForWindows() {
+		return nil, fmt.Errorf("%v is only for windows, and a collective cannot reduce by it", op)
+	}
 	if op >= Ops {
 		return nil, fmt.Errorf("%v is not a reduction", op)
 	}

@@ -2,7 +2,9 @@ package rma
 
 import (
 	"context"
+	"slices"
 
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/reduce"
 	"github.com/rankwire/rankwire/pml"
@@ -40,7 +42,7 @@ func (w *Window) mapped(rank, offset, count int) ([]byte, bool) {
 		return nil, false
 	}
 	t := &w.targets[rank]
-	if t.part == nil || offset < 0 || count > t.count-offset || w.closed.Load() || w.c.PML.Trouble(rank) != nil {
+	if !t.mapped || offset < 0 || count > t.count-offset || w.closed.Load() || w.c.PML.Trouble(rank) != nil {
 		return nil, false
 	}
 	return t.part.bytes(offset*w.size, count*w.size), true
@@ -83,7 +85,7 @@ func (w *Window) Flush(rank int) error {
 // TryFetchAdd is FetchAndOp with a sum of integers, where that is one instruction.
 // Otherwise it reports false. The operand and the result are in the low bytes.
 func (w *Window) TryFetchAdd(operand uint64, rank, offset int) (old uint64, ok bool) {
-	if value, ok := w.mapped(rank, offset, 1); ok && (w.size == 4 || w.size == 8) {
+	if value, ok := w.mapped(rank, offset, 1); ok && (w.size == 4 || w.size == 8) && isAligned(value, w.size) {
 		return fetchAdd(value, operand), !w.closed.Load()
 	}
 	return 0, false
@@ -94,7 +96,17 @@ func (w *Window) Accumulate(src []byte, count, rank, offset int, op reduce.Op) e
 	return w.do(rank, offset, count, &access{opcode: accumulate, op: op, operand: src})
 }
 
-// FetchAndOp is Accumulate of one element, whose old value it returns.
+// GetAccumulate is Accumulate that fills old with the old values. With NoOp, src is ignored.
+func (w *Window) GetAccumulate(old, src []byte, count, rank, offset int, op reduce.Op) error {
+	if op == reduce.NoOp {
+		src = nil
+	} else if bulk.Overlap(old, src) {
+		src = slices.Clone(src)
+	}
+	return w.do(rank, offset, count, &access{opcode: fetch, op: op, operand: src, result: old})
+}
+
+// FetchAndOp is GetAccumulate of one element.
 func (w *Window) FetchAndOp(old, operand []byte, rank, offset int, op reduce.Op) error {
 	return w.do(rank, offset, 1, &access{opcode: fetch, op: op, operand: operand, result: old})
 }
@@ -104,9 +116,9 @@ func (w *Window) CompareAndSwap(old, operands []byte, rank, offset int) error {
 	return w.do(rank, offset, 1, &access{opcode: swap, operand: operands, result: old})
 }
 
-// do checks an access, and carries it out here or has its target do so.
-func (w *Window) do(rank, offset, count int, a *access) error {
-	switch a.at, a.size = offset*w.size, count*w.size; {
+// check returns what is wrong with an access. One to ProcNull has no bounds.
+func (w *Window) check(rank, offset, count int) error {
+	switch {
 	case w.closed.Load():
 		return errClosed
 	case rank == pml.ProcNull:
@@ -115,18 +127,30 @@ func (w *Window) do(rank, offset, count int, a *access) error {
 		return comm.Invalid("the rank must be from 0 to %d, or ProcNull", len(w.targets)-1)
 	case offset < 0 || count > w.targets[rank].count-offset:
 		return comm.Invalid("%d elements at offset %d leave that rank's %d", count, offset, w.targets[rank].count)
-	case w.targets[rank].part == nil:
-		w.sending.RLock()
-		defer w.sending.RUnlock()
+	}
+	return nil
+}
+
+// do checks an access, and carries it out here, by RDMA, or by a message to its target.
+func (w *Window) do(rank, offset, count int, a *access) error {
+	if err := w.check(rank, offset, count); err != nil || rank == pml.ProcNull {
+		return err
+	}
+	t := &w.targets[rank]
+	if a.at, a.size = offset*w.size, count*w.size; !t.mapped {
+		w.unmapped.RLock()
+		defer w.unmapped.RUnlock()
 		if w.closed.Load() {
 			return errClosed
 		}
-		return w.send(rank, a)
+		if rank != w.c.Rank {
+			return w.reach(rank, a)
+		}
 	}
 	if err := w.c.PML.Trouble(rank); err != nil {
 		return err
 	}
-	if err := w.perform(w.targets[rank].part, w.c.Rank, a); err != nil {
+	if err := w.perform(t.part, w.c.Rank, a); err != nil {
 		return err
 	}
 	return w.stillOpen()
@@ -140,7 +164,10 @@ func (w *Window) perform(p part, rank int, a *access) error {
 	case get:
 		copy(a.result, p.bytes(a.at, a.size))
 	case accumulate, fetch:
-		combine, err := reduce.For(a.op, w.typ)
+		if a.op == reduce.NoOp {
+			return w.update(p, a, func([]byte, int) {}) // it may have no operand
+		}
+		combine, err := reduce.ForWindow(a.op, w.typ)
 		if err != nil {
 			return comm.Invalid("op: %v", err)
 		}

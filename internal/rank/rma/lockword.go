@@ -35,7 +35,7 @@ const (
 
 // tryLock takes the lock for a rank, or says who is in the way. It returns the ticket for the next try.
 func (p part) tryLock(rank int, mode LockMode, ticket uint32) (holder int, _ uint32) {
-	h := p.header()
+	h := p.header
 	for ticket == drawTicket {
 		ticket = max(h.tickets.Add(2), drawTicket)
 	}
@@ -91,7 +91,7 @@ func (h *header) endClaim(ticket uint32) {
 
 // unlock gives up a lock that the caller holds.
 func (p part) unlock(mode LockMode) {
-	if lock := &p.header().lock; mode == Write {
+	if lock := &p.header.lock; mode == Write {
 		lock.Store(0)
 	} else {
 		lock.Add(^uint64(0))

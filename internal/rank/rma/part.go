@@ -5,10 +5,12 @@ import (
 	"runtime"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/rankwire/rankwire/internal/mem/bulk"
 )
 
 const (
-	wordSize = 8
+	wordSize, halfWord = 8, 4
 	// headerSize keeps the locks off the cache lines of the elements.
 	headerSize = 128
 )
@@ -17,24 +19,36 @@ type header struct {
 	lock, claim atomic.Uint64 // see lockword.go
 	tickets     atomic.Uint32
 	guard       atomic.Uint32 // 1 + the rank that is updating elements which no word can hold
+	_           [headerSize/2 - 24]byte
+	gate        gate // on a cache line that waiters for the lock leave alone
 }
 
 // partSize returns how much memory a part with so many bytes of elements needs.
 func partSize(bytes int) int { return headerSize + (bytes+wordSize-1)&^(wordSize-1) }
 
-// part is one rank's memory in a window: a header, and then the elements. The unsafe casts
-// rely on it starting on a page, and on its length being a multiple of 8.
-type part []byte
+// part is one rank's memory in a window. The elements may have any alignment, which is the
+// same in every mapping, and no byte beyond them is touched.
+type part struct {
+	header *header
+	data   []byte
+}
 
-func (p part) header() *header { return (*header)(unsafe.Pointer(&p[0])) }
+// partIn returns the part that fills a segment: a header, and then the elements. The cast
+// relies on the memory starting on a page.
+func partIn(memory []byte) part {
+	return part{(*header)(unsafe.Pointer(&memory[0])), memory[headerSize:]}
+}
 
 // bytes returns n bytes of the elements.
-func (p part) bytes(at, n int) []byte { return p[headerSize+at:][:n:n] }
+func (p part) bytes(at, n int) []byte { return p.data[at:][:n:n] }
+
+// isAligned reports whether b starts at a multiple of a power of two.
+func isAligned(b []byte, to int) bool { return bulk.Address(b)&uint64(to-1) == 0 }
 
 // fence makes this goroutine's stores visible before what it does next.
 func fence() { new(atomic.Uint32).Add(0) }
 
-// fetchAdd is for an integer of 4 or 8 bytes.
+// fetchAdd is for an aligned integer of 4 or 8 bytes.
 func fetchAdd(value []byte, operand uint64) (old uint64) {
 	if len(value) == 4 {
 		return uint64((*atomic.Uint32)(unsafe.Pointer(&value[0])).Add(uint32(operand)) - uint32(operand))
@@ -47,31 +61,58 @@ func fetchAdd(value []byte, operand uint64) (old uint64) {
 type change func(value []byte, from int)
 
 // update changes the elements of an access atomically, one by one. Its result, if any, gets their old value.
+//
+// An element that lies in an aligned word or half word, all of which is in the part, is changed by
+// a compare-and-swap. Any other is changed under the guard. So all ranks treat an element alike.
 func (w *Window) update(p part, a *access, change change) error {
-	at, n, old := a.at, a.size, a.result
-	if wordSize%w.size != 0 {
-		return w.updateGuarded(p, p.bytes(at, n), old, change)
+	if wordSize%w.size != 0 || !isAligned(p.data, w.size) {
+		return w.updateGuarded(p, a, 0, a.size, change)
 	}
-	var scratch uint64
-	value := unsafe.Slice((*byte)(unsafe.Pointer(&scratch)), wordSize)
-	for from := 0; from < n; {
-		within := (at + from) % wordSize
-		word, part := (*atomic.Uint64)(unsafe.Pointer(&p[headerSize+at+from-within])), value[within:min(wordSize, within+n-from)]
-		for swapped := false; !swapped; {
-			before := word.Load()
-			if scratch = before; old != nil {
-				copy(old[from:], part)
-			}
-			change(part, from)
-			swapped = word.CompareAndSwap(before, scratch)
+	var scratch uint64 // on the supported CPUs, a half word is its first bytes
+	value, old := unsafe.Slice((*byte)(unsafe.Pointer(&scratch)), wordSize), a.result
+	for from := 0; from < a.size; {
+		at, width := a.at+from, wordSize
+		if a.size-from < wordSize || !isAligned(p.data[at:], wordSize) {
+			width = halfWord
 		}
-		from += len(part)
+		within := int(bulk.Address(p.data[at:])) & (width - 1)
+		start, piece := at-within, value[within:min(width, within+a.size-from)]
+		if start < 0 || start+width > len(p.data) {
+			if err := w.updateGuarded(p, a, from, len(piece), change); err != nil {
+				return err
+			}
+		} else {
+			for word, swapped := unsafe.Pointer(&p.data[start]), false; !swapped; {
+				before := load(word, width)
+				if scratch = before; old != nil {
+					copy(old[from:], piece)
+				}
+				change(piece, from)
+				swapped = compareAndSwap(word, width, before, scratch)
+			}
+		}
+		from += len(piece)
 	}
 	return nil
 }
 
-func (w *Window) updateGuarded(p part, value, old []byte, change change) error {
-	guard := &p.header().guard
+func load(word unsafe.Pointer, width int) uint64 {
+	if width == halfWord {
+		return uint64(atomic.LoadUint32((*uint32)(word)))
+	}
+	return atomic.LoadUint64((*uint64)(word))
+}
+
+func compareAndSwap(word unsafe.Pointer, width int, before, after uint64) bool {
+	if width == halfWord {
+		return atomic.CompareAndSwapUint32((*uint32)(word), uint32(before), uint32(after))
+	}
+	return atomic.CompareAndSwapUint64((*uint64)(word), before, after)
+}
+
+// updateGuarded is update for n bytes from an offset in the access.
+func (w *Window) updateGuarded(p part, a *access, from, n int, change change) error {
+	guard := &p.header.guard
 	for tries := 1; !guard.CompareAndSwap(0, uint32(w.c.Rank)+1); tries++ {
 		if holder := guard.Load(); holder != 0 && tries%64 == 0 {
 			if err := w.c.PML.Lost(int(holder) - 1); err != nil {
@@ -80,8 +121,11 @@ func (w *Window) updateGuarded(p part, value, old []byte, change change) error {
 		}
 		runtime.Gosched()
 	}
-	copy(old, value)
-	change(value, 0)
+	value := p.bytes(a.at+from, n)
+	if a.result != nil {
+		copy(a.result[from:], value)
+	}
+	change(value, from)
 	guard.Store(0)
 	return nil
 }

@@ -15,7 +15,8 @@ import (
 //
 //	opcode:1 op:1 mode:1 0:1 tag:4 at:8 size:8, operand
 //
-// A tryLock has its ticket for an operand. A large Put follows with the access's tag, straight into the window. A reply has that tag + 1.
+// A tryLock has its ticket for an operand, and a fetch by NoOp needs none. A large Put follows
+// with the access's tag, straight into the window. A reply has that tag + 1.
 
 const (
 	accessTag    = 0
@@ -28,20 +29,19 @@ var le = binary.LittleEndian
 func buffer(data []byte) *pml.Buffer { return &pml.Buffer{Data: data, Elem: 1} }
 
 // operandRoom holds whole elements, and at least the two of a swap.
-func (w *Window) operandRoom() int { return max(maxOperand/w.size, 2) * w.size }
+func operandRoom(elementSize int) int { return max(maxOperand/elementSize, 2) * elementSize }
 
 // send gives an access to its target, and waits for the reply if there is one.
 func (w *Window) send(rank int, a *access) error {
 	c, t, ctx := w.c.PML, &w.targets[rank], context.Background()
-	for room := w.operandRoom(); a.opcode == accumulate && a.size > room; {
-		if err := w.send(rank, &access{opcode: accumulate, op: a.op, at: a.at, size: room, operand: a.operand[:room]}); err != nil {
+	for room := operandRoom(w.size); (a.opcode == accumulate || a.opcode == fetch) && a.size > room; {
+		if err := w.send(rank, a.cut(room)); err != nil {
 			return err
 		}
-		a.at, a.size, a.operand = a.at+room, a.size-room, a.operand[room:]
 	}
 	tag := int(w.sent.Add(1)%(1<<29))*2 + 1
 	message := a.appendHeader(make([]byte, 0, accessHeader+min(len(a.operand), maxOperand)), tag)
-	inline := len(a.operand) <= w.operandRoom()
+	inline := len(a.operand) <= operandRoom(w.size)
 	if inline {
 		message = append(message, a.operand...)
 	}
@@ -64,6 +64,19 @@ func (w *Window) send(rank int, a *access) error {
 		return err
 	}
 	return c.Send(ctx, buffer(a.operand), rank, tag, false)
+}
+
+// cut takes the first n bytes off an access that combines, and returns their access.
+func (a *access) cut(n int) *access {
+	first := &access{opcode: a.opcode, op: a.op, at: a.at, size: n}
+	if a.operand != nil {
+		first.operand, a.operand = a.operand[:n], a.operand[n:]
+	}
+	if a.result != nil {
+		first.result, a.result = a.result[:n], a.result[n:]
+	}
+	a.at, a.size = a.at+n, a.size-n
+	return first
 }
 
 // answerPatience is how long a reply is still waited for when its context has ended.
@@ -119,7 +132,7 @@ func readAccess(b []byte, elementSize, bytes int) (a access, tag int, ok bool) {
 	case accumulate:
 		ok = len(a.operand) == a.size
 	case fetch:
-		ok = a.size == elementSize && len(a.operand) == a.size
+		ok = a.size <= operandRoom(elementSize) && (len(a.operand) == a.size || a.op == reduce.NoOp)
 	case swap:
 		ok = a.size == elementSize && len(a.operand) == 2*a.size
 	case tryLock:
@@ -136,7 +149,7 @@ func readAccess(b []byte, elementSize, bytes int) (a access, tag int, ok bool) {
 
 // serve runs until ctx ends, or no access can come.
 func (w *Window) serve(ctx context.Context) {
-	message, result := make([]byte, accessHeader+w.operandRoom()), make([]byte, max(w.size, lockReplySize))
+	message, result := make([]byte, accessHeader+operandRoom(w.size)), make([]byte, operandRoom(w.size))
 	for lost := pml.ProcNull; ctx.Err() == nil; {
 		status, err := w.c.PML.Recv(ctx, buffer(message), pml.AnySource, accessTag)
 		if errors.Is(err, pml.ErrPeerLost) && status.Source != lost {
@@ -157,7 +170,7 @@ func (w *Window) serve(ctx context.Context) {
 
 // handle has nobody to tell of a failed transfer: its cause is known to the other side too.
 func (w *Window) handle(ctx context.Context, rank, tag int, a *access, result []byte) {
-	c, own := w.c.PML, part(w.segment.Data)
+	c, own := w.c.PML, w.own
 	switch a.opcode {
 	case get:
 		_ = c.Send(ctx, buffer(own.bytes(a.at, a.size)), rank, tag+1, false)

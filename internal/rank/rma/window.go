@@ -1,25 +1,22 @@
 // Package rma is one-sided access to windows, without types. Offsets and counts are in elements.
 //
 // A rank maps the parts of its host, and uses them directly (access.go). For the others it
-// sends a message to a goroutine of the owner (remote.go), which does the same there. So
-// all share the same atomics and locks.
+// gets and puts by RDMA (rdma.go), and sends the rest to a goroutine of the owner (remote.go),
+// which does the same there. So all share the same atomics and locks.
 package rma
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/internal/mem/segment"
 	"github.com/rankwire/rankwire/internal/rank/comm"
-	"github.com/rankwire/rankwire/internal/rank/element"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -28,92 +25,48 @@ type Window struct {
 	c       *comm.Comm   // a duplicate of the one that it was made on
 	typ     reflect.Type // picks the kernels of ops
 	size    int          // of an element
-	segment segment.Segment
 	targets []target
 	closed  atomic.Bool
 
-	sent        atomic.Uint32 // messages, for their tags
-	sending     sync.RWMutex  // read-held for an access by messages, which Close waits for
-	stopServing context.CancelFunc
+	own      part            // as the program and the serving goroutine see it
+	segment  segment.Segment // has its header, and its elements unless they are the program's
+	exposure *pml.Exposure
+	keysOut  bool // other ranks may have the exposure's keys
+	// The mappings that the targets' parts lie in: of the windows' own segments, and of the programs' allocations.
+	segments, allocations [][]byte
+
+	sent        atomic.Uint32      // messages, for their tags
+	unmapped    sync.RWMutex       // read-held for an access to a part that is not mapped, which Close waits for
+	stopServing context.CancelFunc // or nil
 	serving     sync.WaitGroup
 }
 
 type target struct {
-	part  part // nil unless it is mapped here
-	count int
-	// Messages without a reply are counted, so that Fence knows when there is nothing to do.
+	part   part // without mapped, the header may still be there; and all of this rank's own is
+	mapped bool
+	count  int
+	// Messages without a reply are counted, so that it is known when all have taken effect.
 	posted, flushed atomic.Uint64
 	held            atomic.Int32 // RLocks, or -1 for a Lock
+	rdma
 }
 
-// partInfo is what a rank tells the others of its part.
-type partInfo struct {
-	Ref     segment.Ref
-	Count   int64
-	Element element.Type
-	Ready   bool
-}
+func (t *target) isFlushed() bool { return t.posted.Load() == t.flushed.Load() }
 
-// New makes a window in which this rank has count elements of t. It is a collective.
-func New(ctx context.Context, parent *comm.Comm, t reflect.Type, e element.Type, count int) (*Window, error) {
-	c, err := parent.Dup(ctx)
-	if err != nil {
-		return nil, err
-	}
-	c.PML.Follow(parent.PML)
-	c.PML.Linger() // slower ranks may use the window after this one has closed its world
-	w := &Window{c: c, typ: t, size: int(e.Size), targets: make([]target, c.Group.Size()), stopServing: func() {}}
-	// A rank that is out of memory goes on, so that the others do not wait for it.
-	own := partInfo{Count: int64(count), Element: e}
-	if w.segment, own.Ref, err = c.World.NewSegment(partSize(count * w.size)); err == nil {
-		w.targets[c.Rank].part, err = segment.Alias(w.segment)
-	}
-	own.Ready = err == nil
-	if err := errors.Join(err, w.attach(ctx, parent, own)); err != nil {
-		c.PML.Revoke() // after a death, other ranks may have succeeded
-		return nil, errors.Join(err, w.release(segment.Leave))
-	}
-	return w, nil
-}
+// Local returns this rank's elements. Close unmaps them, unless they are the program's.
+func (w *Window) Local() []byte { return w.own.bytes(0, w.targets[w.c.Rank].count*w.size) }
 
-// attach maps the parts that it can, and serves this one if some rank cannot.
-// It talks on the parent, since a death may have left some rank without the duplicate.
-func (w *Window) attach(ctx context.Context, c *comm.Comm, own partInfo) error {
-	block, _ := binary.Append(nil, le, own) // its size is fixed
-	blocks, err := c.Allgather(ctx, "NewWindow", block)
-	if err != nil {
-		return err
+// Shared returns a rank's elements, or nil if they are not mapped here.
+func (w *Window) Shared(rank int) []byte {
+	switch {
+	case uint(rank) >= uint(len(w.targets)) || w.closed.Load():
+		return nil
+	case rank == w.c.Rank:
+		return w.Local()
+	case w.targets[rank].mapped:
+		return w.targets[rank].part.bytes(0, w.targets[rank].count*w.size)
 	}
-	infos := make([]partInfo, len(w.targets))
-	_, _ = binary.Decode(blocks, le, infos)
-	needsServer := []byte{0}
-	for rank, info := range infos {
-		t := &w.targets[rank]
-		switch t.count = int(info.Count); {
-		case !info.Ready:
-			return fmt.Errorf("rank %d could not make its part of the window", rank)
-		case info.Element != own.Element:
-			return fmt.Errorf("%w: rank %d has elements of %v, and this rank of %v", pml.ErrTypeMismatch, rank, info.Element.Signature, own.Element.Signature)
-		case rank != c.Rank && c.Group.Hosts[rank] == c.Group.Hosts[c.Rank] && c.World.SharesMemory():
-			t.part, _ = segment.Attach(info.Ref) // without it, accesses go as messages
-		}
-		if t.part == nil {
-			needsServer[0] = 1
-		}
-	}
-	needs, err := c.Allgather(ctx, "NewWindow", needsServer)
-	if err != nil || !slices.Contains(needs, 1) {
-		return err
-	}
-	serving, cancel := context.WithCancel(context.Background())
-	w.stopServing = cancel
-	w.serving.Go(func() { w.serve(serving) })
 	return nil
-}
-
-// Local returns this rank's elements, which are unmapped by Close.
-func (w *Window) Local() []byte {
-	return part(w.segment.Data).bytes(0, w.targets[w.c.Rank].count*w.size)
 }
 
 var errClosed = comm.Invalid("the window is closed")
@@ -122,7 +75,7 @@ var errClosed = comm.Invalid("the window is closed")
 func (w *Window) Fence(ctx context.Context) error {
 	var errs []error
 	for rank := range w.targets {
-		if t := &w.targets[rank]; rank == w.c.Rank || t.posted.Load() != t.flushed.Load() {
+		if t := &w.targets[rank]; rank == w.c.Rank || !t.isFlushed() {
 			if err := w.do(rank, 0, 0, &access{opcode: flush, ctx: ctx}); err != nil {
 				errs = append(errs, fmt.Errorf("at rank %d: %w", rank, err))
 			}
@@ -135,40 +88,63 @@ func (w *Window) Fence(ctx context.Context) error {
 // Close is a Fence that then frees the window, even if it fails, unless a request still uses memory of Local.
 func (w *Window) Close(ctx context.Context) error {
 	err := w.Fence(ctx)
-	w.sending.Lock()
-	defer w.sending.Unlock()
+	w.unmapped.Lock()
+	defer w.unmapped.Unlock()
 	if w.closed.Swap(true) {
 		return errClosed
 	}
-	if err == nil {
-		// Other goroutines may have begun accesses since the fence. After this, no rank has a message under way.
+	// Other goroutines may have begun accesses since the fence. After the barrier, none can reach a program's memory.
+	blanked := w.blank(w.allocations)
+	if w.allocations = nil; err == nil {
 		err = w.c.Barrier(ctx)
 	}
-	if err == nil {
-		return w.release(segment.Release)
+	if err != nil {
+		return errors.Join(err, blanked, w.abandon())
 	}
-	w.c.PML.Revoke() // or messages to this rank would wait for ever
-	// Until they hear of that, other ranks may still read this part.
-	return errors.Join(err, w.release(segment.Leave))
+	w.stop()
+	w.exposure.Withdraw()
+	return errors.Join(blanked, w.blank(w.segments), w.free(segment.Release))
 }
 
-func (w *Window) release(free func(segment.Segment) error) error {
-	w.stopServing()
+// abandon frees what it can of a window that other ranks may use until they hear of this.
+func (w *Window) abandon() error {
+	w.c.PML.Revoke() // or messages to this rank would wait for ever
+	w.stop()
+	err := errors.Join(w.blank(w.allocations), w.blank(w.segments))
+	switch {
+	case w.exposure == nil:
+	case !w.keysOut:
+		w.exposure.Withdraw()
+	case !w.exposure.Abandon(w.own.header.gate.shut()):
+		return err
+	}
+	return errors.Join(err, w.free(segment.Leave))
+}
+
+func (w *Window) stop() {
+	if w.stopServing != nil {
+		w.stopServing()
+	}
 	w.serving.Wait()
 	_ = w.c.Close() // it fails only if the world was closed first
+}
+
+// blank lets go of mappings. An access takes no lock, and may yet touch one. So its addresses stay until none can.
+func (w *Window) blank(mappings [][]byte) error {
 	var errs []error
-	for rank := range w.targets {
-		// An access takes no lock, and may yet touch the part. So its addresses stay until none can.
-		if p := w.targets[rank].part; p != nil {
-			errs = append(errs, segment.Blank(p))
-			runtime.AddCleanup(w, func(p part) { _ = segment.Detach(p) }, p)
-		}
+	for _, memory := range mappings {
+		errs = append(errs, segment.Blank(memory))
+		runtime.AddCleanup(w, func(memory []byte) { _ = segment.Detach(memory) }, memory)
 	}
+	return errors.Join(errs...)
+}
+
+func (w *Window) free(how func(segment.Segment) error) error {
 	if w.segment.Data == nil {
-		return errors.Join(errs...)
+		return nil
 	}
 	if err := w.c.World.Engine.Forget(btl.Segment(w.segment)); err != nil {
-		return errors.Join(append(errs, err)...)
+		return err
 	}
-	return errors.Join(append(errs, free(w.segment))...)
+	return how(w.segment)
 }

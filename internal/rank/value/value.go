@@ -17,6 +17,7 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/rankwire/rankwire/internal/rank/element"
 	"github.com/rankwire/rankwire/pml"
@@ -32,10 +33,10 @@ const (
 // Cache holds a rank's codecs. Its zero value is ready, and any goroutine may use it and them.
 type Cache struct {
 	codecs sync.Map // the reflect.Type of a T to its *Codec[T]
-	// first has, for each hash of a type, the first codec with it: a look in the map takes as long as a short message.
-	first   [61]atomic.Pointer[any]
-	buffers sync.Pool
-	nesting nesting
+	// ofString is in codecs too. A look there would take a good part of a string's time.
+	ofString atomic.Pointer[Codec[string]]
+	buffers  sync.Pool
+	nesting  nesting
 }
 
 // Codec is how a T travels.
@@ -54,20 +55,21 @@ type Codec[T any] struct {
 
 // For returns the codec of T, or why a T cannot be sent.
 func For[T any](cache *Cache) (*Codec[T], error) {
-	t := reflect.TypeFor[T]()
-	slot := &cache.first[reflect.ValueOf(t).Pointer()%uintptr(len(cache.first))]
-	if first := slot.Load(); first != nil {
-		if c, ok := (*first).(*Codec[T]); ok {
-			return c, c.err
+	shortcut, isString := any(&cache.ofString).(*atomic.Pointer[Codec[T]])
+	if isString {
+		if c := shortcut.Load(); c != nil {
+			return c, nil
 		}
 	}
+	t := reflect.TypeFor[T]()
 	known, ok := cache.codecs.Load(t)
 	if !ok {
-		stored, _ := cache.codecs.LoadOrStore(t, newCodec[T](&cache.nesting))
-		slot.CompareAndSwap(nil, &stored)
-		known = stored
+		known, _ = cache.codecs.LoadOrStore(t, newCodec[T](&cache.nesting))
 	}
 	c := known.(*Codec[T])
+	if isString {
+		shortcut.Store(c)
+	}
 	return c, c.err
 }
 
@@ -97,7 +99,7 @@ func newCodec[T any](n *nesting) *Codec[T] {
 // Append appends the message for v to dst. It is never empty.
 func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) {
 	if c.form == formString {
-		return append(append(dst, formString), reflect.ValueOf(&v).Elem().String()...), nil
+		return append(append(dst, formString), *asString(&v)...), nil
 	}
 	message, err := c.appendGob(dst, &box[T]{v})
 	if err != nil {
@@ -112,7 +114,7 @@ func (c *Codec[T]) Decode(message []byte) (v T, err error) {
 	case len(message) == 0:
 		err = errors.New("it is empty")
 	case message[0] == formString && c.form == formString:
-		reflect.ValueOf(&v).Elem().SetString(string(message[1:]))
+		*asString(&v) = string(message[1:])
 	case message[0] == formString:
 		v, err = pointerTo[T](string(message[1:]))
 	case message[0] == formStruct || message[0] == formBox:
@@ -125,6 +127,9 @@ func (c *Codec[T]) Decode(message []byte) (v T, err error) {
 	}
 	return v, err
 }
+
+// asString is sound only if the kind of T is String, as it is in a codec of formString.
+func asString[T any](v *T) *string { return (*string)(unsafe.Pointer(v)) }
 
 // pointerTo is for a string that is received through pointers, which a shape ignores.
 func pointerTo[T any](s string) (T, error) {

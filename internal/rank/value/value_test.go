@@ -152,6 +152,7 @@ func TestStringMatchesAPointerToOne(t *testing.T) {
 	require.Equal(t, direct.Element, indirect.Element)
 	decodes(t, indirect, encode(t, direct, string(text)), &text)
 	decodes(t, direct, encode(t, indirect, &text), string(text))
+	decodes(t, codecOf[name](t), encode(t, codecOf[name](t), text), text)
 	_, err := codecOf[[]int](t).Decode(encode(t, direct, "text"))
 	assert.ErrorContains(t, err, "it is a string")
 }

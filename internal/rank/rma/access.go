@@ -85,7 +85,7 @@ func (w *Window) Flush(rank int) error {
 // TryFetchAdd is FetchAndOp with a sum of integers, where that is one instruction.
 // Otherwise it reports false. The operand and the result are in the low bytes.
 func (w *Window) TryFetchAdd(operand uint64, rank, offset int) (old uint64, ok bool) {
-	if value, ok := w.mapped(rank, offset, 1); ok && (w.size == 4 || w.size == 8) && isAligned(value, w.size) {
+	if value, ok := w.mapped(rank, offset, 1); ok && w.targets[rank].adds {
 		return fetchAdd(value, operand), !w.closed.Load()
 	}
 	return 0, false

@@ -125,6 +125,7 @@ func (w *Window) mapPart(t *target, info *partInfo, mapSegment, mapAllocation fu
 		w.allocations, t.part.data = append(w.allocations, memory), memory[info.Offset:][:t.count*w.size]
 	}
 	t.mapped = info.Place != unmappable
+	t.adds = (w.size == wordSize || w.size == halfWord) && isAligned(t.part.data, w.size)
 	return nil
 }
 

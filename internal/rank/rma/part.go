@@ -71,43 +71,38 @@ func (w *Window) update(p part, a *access, change change) error {
 	var scratch uint64 // on the supported CPUs, a half word is its first bytes
 	value, old := unsafe.Slice((*byte)(unsafe.Pointer(&scratch)), wordSize), a.result
 	for from := 0; from < a.size; {
-		at, width := a.at+from, wordSize
-		if a.size-from < wordSize || !isAligned(p.data[at:], wordSize) {
-			width = halfWord
+		if rest := p.bytes(a.at+from, a.size-from); len(rest) >= wordSize && isAligned(rest, wordSize) {
+			words := unsafe.Slice((*atomic.Uint64)(unsafe.Pointer(&rest[0])), len(rest)/wordSize)
+			for i := 0; i < len(words); {
+				before := words[i].Load()
+				if scratch = before; old != nil {
+					le.PutUint64(old[from:], before)
+				}
+				if change(value, from); words[i].CompareAndSwap(before, scratch) {
+					i, from = i+1, from+wordSize
+				}
+			}
+			continue
 		}
-		within := int(bulk.Address(p.data[at:])) & (width - 1)
-		start, piece := at-within, value[within:min(width, within+a.size-from)]
-		if start < 0 || start+width > len(p.data) {
+		within := int(bulk.Address(p.data[a.at+from:]) % halfWord)
+		start, piece := a.at+from-within, value[within:min(halfWord, within+a.size-from)]
+		if start < 0 || start+halfWord > len(p.data) {
 			if err := w.updateGuarded(p, a, from, len(piece), change); err != nil {
 				return err
 			}
-		} else {
-			for word, swapped := unsafe.Pointer(&p.data[start]), false; !swapped; {
-				before := load(word, width)
-				if scratch = before; old != nil {
-					copy(old[from:], piece)
-				}
-				change(piece, from)
-				swapped = compareAndSwap(word, width, before, scratch)
-			}
+			from += len(piece)
+			continue
 		}
-		from += len(piece)
+		half := (*atomic.Uint32)(unsafe.Pointer(&p.data[start]))
+		before := half.Load()
+		if scratch = uint64(before); old != nil {
+			copy(old[from:], piece)
+		}
+		if change(piece, from); half.CompareAndSwap(before, uint32(scratch)) {
+			from += len(piece)
+		}
 	}
 	return nil
-}
-
-func load(word unsafe.Pointer, width int) uint64 {
-	if width == halfWord {
-		return uint64(atomic.LoadUint32((*uint32)(word)))
-	}
-	return atomic.LoadUint64((*uint64)(word))
-}
-
-func compareAndSwap(word unsafe.Pointer, width int, before, after uint64) bool {
-	if width == halfWord {
-		return atomic.CompareAndSwapUint32((*uint32)(word), uint32(before), uint32(after))
-	}
-	return atomic.CompareAndSwapUint64((*uint64)(word), before, after)
 }
 
 // updateGuarded is update for n bytes from an offset in the access.

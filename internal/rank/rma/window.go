@@ -44,6 +44,7 @@ type Window struct {
 type target struct {
 	part   part // without mapped, the header may still be there; and all of this rank's own is
 	mapped bool
+	adds   bool // each element is an aligned word or half word, as fetchAdd needs
 	count  int
 	// Messages without a reply are counted, so that it is known when all have taken effect.
 	posted, flushed atomic.Uint64

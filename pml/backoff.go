@@ -55,7 +55,9 @@ const (
 	yieldAfter = 20 * time.Microsecond
 	// On an oversubscribed host time passes while others run, so patience is counted in turns.
 	oversubscribedTurns = 48
-	maxSkips            = 63
+	// Behind a long run queue, those would keep the process's timers and other threads busy for seconds.
+	longestTurns = 2 * time.Millisecond
+	maxSkips     = 63
 	// A poller that has stepped aside for so many calls is in the callers' way.
 	maxCallsBeside = 8
 
@@ -81,7 +83,7 @@ func (p *progress) backOff(ctx context.Context, w *waiter, s *spinState) spinOut
 	}
 	s.turns++
 	quiet := now - s.quietSince
-	if !s.worked && quiet >= patience && (!p.oversubscribed || patience == 0 || p.spunInVain || s.turns > oversubscribedTurns) {
+	if !s.worked && quiet >= patience && (!p.oversubscribed || patience == 0 || p.spunInVain || s.turns > oversubscribedTurns || quiet > longestTurns) {
 		p.spunInVain = p.spunInVain || w != &p.daemon
 		return idle
 	}

@@ -176,8 +176,10 @@ func (w *Window) perform(p part, rank int, a *access) error {
 		return w.update(p, a, swapIfEqual(a.operand[:a.size], a.operand[a.size:]))
 	case tryLock:
 		holder, ticket := p.tryLock(rank, a.mode, a.ticket)
+		w.showOrder()
 		le.PutUint64(a.result, uint64(uint32(holder))|uint64(ticket)<<32)
 	case unlock:
+		w.showOrder()
 		p.unlock(a.mode)
 	case flush:
 		fence()

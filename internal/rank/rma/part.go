@@ -116,13 +116,23 @@ func (w *Window) updateGuarded(p part, a *access, from, n int, change change) er
 		}
 		runtime.Gosched()
 	}
+	w.showOrder()
 	value := p.bytes(a.at+from, n)
 	if a.result != nil {
 		copy(a.result[from:], value)
 	}
 	change(value, from)
+	w.showOrder()
 	guard.Store(0)
 	return nil
+}
+
+// showOrder follows the taking of a lock or the guard, and precedes its release. The race
+// detector watches elements on the heap, but cannot see the header that keeps their users apart.
+func (w *Window) showOrder() {
+	if !w.targets[w.c.Rank].mapped {
+		w.order.Add(1)
+	}
 }
 
 // swapIfEqual is the change of a compare-and-swap, which compares bits.

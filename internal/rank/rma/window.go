@@ -35,6 +35,7 @@ type Window struct {
 	// The mappings that the targets' parts lie in: of the windows' own segments, and of the programs' allocations.
 	segments, allocations [][]byte
 
+	order       atomic.Uint32      // see showOrder
 	sent        atomic.Uint32      // messages, for their tags
 	unmapped    sync.RWMutex       // read-held for an access to a part that is not mapped, which Close waits for
 	stopServing context.CancelFunc // or nil

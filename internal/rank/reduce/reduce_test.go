@@ -157,7 +157,7 @@ func TestOpThatDoesNotFitIsAnError(t *testing.T) {
 	}{
 		{Sum, true, "an integer, floating-point or complex type"},
 		{Prod, "", "an integer, floating-point or complex type"},
-		{Sum, [2]int{}, "an integer, floating-point or complex type"},
+		{Sum, [2]bool{}, "an integer, floating-point or complex type"},
 		{Max, 1i, "an integer or floating-point type"},
 		{Min, located[int]{}, "an integer or floating-point type"},
 		{Min, nil, "an integer or floating-point type"},

@@ -41,7 +41,7 @@ cd $lab
 tasks=(srun --quiet --nodes=2 --ntasks-per-node=2)
 run 0 "${tasks[@]}" --mpi=pmi2 meet -routes
 met
-run 1 "${tasks[@]}" --mpi=pmi2 meet -spawn 1
+run 137 "${tasks[@]}" --mpi=pmi2 meet -spawn 1 # Slurm kills a job that aborts
 said 'mpi.Spawn.*run the program with rankrun'
 for plugin in none pmix; do
   run 1 "${tasks[@]}" --mpi=$plugin meet

@@ -64,6 +64,10 @@ func testSpawn(t *testing.T, launch launchFunc) {
 		"an exit of one rank":    {[]string{"sh", "-c", `[ $PMI_RANK = 1 ] && exit 3; exec rank spawn grow`}, `false .*rank 1 .*exited with code 3 before Init`},
 		"a signal":               {[]string{"sh", "-c", `kill -KILL $$`}, `false .*(signal 9 .*|code 137) before Init`},
 		"other settings":         {[]string{"env", "RANKWIRE_CHECK=on", "rank", "spawn", "grow"}, `false .*RANKWIRE_CHECK`},
+		"a rank without a transport": {
+			[]string{"sh", "-c", `[ $PMI_RANK = 1 ] && export RANKWIRE_BTL=self; exec rank spawn grow`}, `false .*RANKWIRE_BTL=self does not reach`,
+		},
+		"a bad setting": {[]string{"env", "RANKWIRE_BTL=none", "rank", "spawn", "grow"}, `false .*exited with code 1 before Init`},
 		"a context that ends": {
 			[]string{"sh", "-c", `touch started; until [ -e "given up" ]; do sleep 0.01; done; exec rank spawn grow`}, `false .*context canceled`,
 		},

@@ -93,7 +93,9 @@ func Start(opt Options) (*Rank, error) {
 	}
 	r.Engine = r.observer.NewEngine(r.engineConfig())
 	r.Engine.Expect(r.WorldID())
-	err = r.openModules()
+	if err = r.openModules(); err != nil && r.Parent != nil {
+		r.withdraw(err)
+	}
 	if err == nil && r.Launcher != nil {
 		if err = r.Launcher.Put(rankKey("modex", r.Self.Rank), r.modex().encode()); err == nil {
 			err = r.Launcher.Barrier()
@@ -104,6 +106,14 @@ func Start(opt Options) (*Rank, error) {
 	}
 	r.observer.Enter(oob.Running)
 	return r, nil
+}
+
+// withdraw ends a spawned rank that cannot open its modules. It passes the barriers at which the
+// others start and close, and leaves in good order, or Hydra would end the parent too.
+func (r *Rank) withdraw(why error) {
+	r.Parent.CallOff(why)
+	_ = errors.Join(r.Launcher.Barrier(), r.Launcher.Barrier(), r.Launcher.Finalize()) // the parent has the cause
+	r.Exit(0)
 }
 
 // WorldID is the id of the communicator of the whole job.

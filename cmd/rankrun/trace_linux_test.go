@@ -108,7 +108,7 @@ func TestTheTraceOfADeadlockShowsTheCallsThatNeverReturned(t *testing.T) {
 	stderr.expect("cycle")
 	require.NoError(t, r.Process.Signal(syscall.SIGINT))
 	open := readTrace(t, filepath.Join(r.finish(130).Dir, "trace")).open
-	require.Len(t, open, 2)
+	require.NotEmpty(t, open) // one rank's call may return when the other has died
 	assert.Equal(t, "Recv @deadlock", tidy(open[0].Name+" "+open[0].Args["at"]))
 }
 

@@ -28,7 +28,7 @@ func main() {
 			err = meet(world)
 		}
 		if err == nil && *routes {
-			err = reportRoutes(world)
+			err = errors.Join(reportRoutes(world), world.Barrier()) // a rank of another job that has left has no route
 		}
 		if err == nil && *outlive {
 			err = meetAgain(world)

@@ -17,14 +17,16 @@ import (
 // of its names, and the folder and arguments in base64.
 //
 // If the program ends before it has answered the roll, wrapper reports that, and leaves in good
-// order. It has no backslash, which Hydra would drop, and needs bash for a descriptor above 9.
+// order. If it fails later, wrapper aborts, since Hydra would end only the spawned job, and
+// the others could wait for ever. It has no backslash, which Hydra would drop, and needs bash for a descriptor above 9.
 const wrapper = `export ` + spawnedAs + `=$1; names=$2; shift 2; ` +
 	`mapfile -d '' words < <(printf %s "$@" | base64 -d); ` +
 	`cd -- "${words[0]}" 2>/dev/null; ` +
 	`(PATH=$PATH:.; type -P -- "${words[1]}" >/dev/null) && ! type -P -- "${words[1]}" >/dev/null && words[1]=./${words[1]}; ` +
 	`(exec -- "${words[@]:1}"); code=$?; ` +
 	`trap '' PIPE; ask() { echo "cmd=$1" >&$PMI_FD && read -r -u $PMI_FD reply; } 2>/dev/null; ` +
-	`ask "lookup_name service=${names}` + presentTopic + `$PMI_RANK" && [[ $reply != *port=` + present + `* ]] || exit $code; ` +
+	`ask "lookup_name service=${names}` + presentTopic + `$PMI_RANK" || exit $code; ` +
+	`if [[ $reply == *port=` + present + `* ]]; then ((code)) && ask "abort exitcode=$code"; exit $code; fi; ` +
 	`ask "publish_name service=${names}` + outcomeTopic + ` port=exit.$PMI_RANK.$code"; ask finalize; exit 0`
 
 const (

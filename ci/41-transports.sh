@@ -4,5 +4,5 @@ set -euo pipefail
 
 for btl in cci-tcp cci-sock; do
   echo "== $btl"
-  RANKWIRE_BTL=$btl RANKWIRE_IF_INCLUDE=lo go test -short -count=1 ./mpi/...
+  ALL_RANK_COUNTS=1 RANKWIRE_BTL=$btl RANKWIRE_IF_INCLUDE=lo go test -short -count=1 ./mpi/...
 done

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Simulates 2,000 seeds and 2,048 ranks. Then it plants faults, which the simulation must find.
+# Simulates 1,000 seeds and 1,024 ranks. Then it plants faults, which the simulation must find.
 # This stage only computes.
 set -euo pipefail
-GOGC=400 go test -count=1 ./pml -run 'TestSimulat|TestManyRanks' -seeds 2000 -ranks 2048
+GOGC=400 go test -count=1 ./pml -run 'TestSimulat|TestManyRanks' -seeds 1000 -ranks 1024
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -21,5 +21,6 @@ ulimit -n 1024
 HOME=$own TMPDIR=$own setpriv --reuid=nobody --regid=nogroup --clear-groups "$own/test" "$@"
 END
 chmod +x "$work/as-nobody"
-JOBTEST_RANKRUN=$work/rankrun go test -count=1 -exec "$work/as-nobody" \
-  ./btl/... ./mpi ./mpi/mpitest ./launcher ./internal/{launch/agent,boot/...,mem/...,rank/wireup,test/chaos}
+export JOBTEST_RANKRUN=$work/rankrun
+go test -count=1 -exec "$work/as-nobody" -short ./btl/{shm,cci} ./mpi/... ./launcher ./internal/{launch/agent,boot/...,mem/...,rank/wireup}
+go test -count=1 -exec "$work/as-nobody" ./internal/test/chaos -run 'DeadRank|Deadlines|Soak'

@@ -114,6 +114,9 @@ func liveHeap() int {
 }
 
 func TestMemoryOfABurstIsGivenBack(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes 800,000 requests")
+	}
 	const burst = 200_000
 	mpitest.Run(t, 1, func(t *testing.T, c *mpi.Comm) {
 		before := liveHeap()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
@@ -13,8 +14,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// upToNine takes only three ranks under -short, for slow transports and emulators, unless ALL_RANK_COUNTS is set.
 func upToNine(t *testing.T, f rankFunc) {
 	for n := 1; n <= 9; n++ {
+		if n != 3 && testing.Short() && os.Getenv("ALL_RANK_COUNTS") == "" {
+			continue
+		}
 		t.Run(fmt.Sprint(n, "ranks"), func(t *testing.T) { mpitest.Run(t, n, f) })
 	}
 }

@@ -302,6 +302,9 @@ func TestWindowMovesUnmappedDataByRDMA(t *testing.T) {
 }
 
 func TestHeapMemoryIsLeftAloneAfterACloseThatFailed(t *testing.T) {
+	if os.Getenv("RANKWIRE_BTL") == "ucx" {
+		t.Skip("UCX cannot take a key back: see docs/windows.md")
+	}
 	script := func(t *testing.T, c *mpi.Comm) {
 		buf := make([]byte, large)
 		w := windowOver(t, c, buf)

@@ -28,17 +28,7 @@ const (
 	maxBackOff = 4096
 )
 
-// charge is the credit that an eager message of n bytes takes: the memory it may come to occupy.
-func charge(n int) int { return messageOverhead + 1<<sizeClass(n) }
-
 func (p *peer) allowance() int { return p.e.cfg.Credit + p.loan }
-
-// repay notes that an eager message no longer takes its charge of memory here.
-func (p *peer) repay(charge int) {
-	if p.mayOwe -= charge; p.mayOwe <= 0 {
-		p.returnCredit()
-	}
-}
 
 func (p *peer) returnCredit() {
 	if owed := p.batch - p.mayOwe; owed > 0 {

@@ -291,3 +291,13 @@ func sizeClass(n int) int {
 	}
 	return bits.Len(uint(n-1)) & 63
 }
+
+// charge is the credit that an eager message of n bytes takes: the memory it may come to occupy.
+func charge(n int) int { return messageOverhead + 1<<sizeClass(n) }
+
+// repay notes that an eager message no longer takes its charge of memory here.
+func (p *peer) repay(charge int) {
+	if p.mayOwe -= charge; p.mayOwe <= 0 {
+		p.returnCredit()
+	}
+}

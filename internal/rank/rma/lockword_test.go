@@ -29,7 +29,7 @@ func barges(p part, mode LockMode) bool {
 func TestLockGoesToTheOldestWaiter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, modes := range [][2]LockMode{{Write, Write}, {Write, Read}, {Read, Write}} {
-			p, held := partIn(make([]byte, headerSize)), modes[0]
+			p, held := part{header: new(header)}, modes[0]
 			older, younger := &waiter{rank: 1, mode: modes[1]}, &waiter{rank: 2, mode: Write}
 			assert.True(t, barges(p, held))
 			assert.False(t, older.gets(p))
@@ -53,7 +53,7 @@ func TestClaimEndsWhenItsWaiterWithdrawsOrFallsSilent(t *testing.T) {
 			func(p part, w *waiter) { p.tryLock(w.rank, withdraw, w.ticket) },
 			func(part, *waiter) { time.Sleep((claimLasts + 1) * time.Millisecond) },
 		} {
-			p, w := partIn(make([]byte, headerSize)), &waiter{rank: 1, mode: Write}
+			p, w := part{header: new(header)}, &waiter{rank: 1, mode: Write}
 			assert.True(t, barges(p, Read))
 			assert.False(t, w.gets(p))
 			assert.False(t, barges(p, Read))

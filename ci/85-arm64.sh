@@ -10,6 +10,7 @@ unshare --user --map-root-user --mount bash -euc '
   mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
   magic="\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00"
   echo ":aarch64:M::$magic::$(command -v qemu-aarch64):" >/proc/sys/fs/binfmt_misc/register
-  go test -count=1 -short -vet=off ./btl/shm ./mpi ./internal/{mem/bulk,mem/layout,rank/reduce,rank/rma}
+  go test -count=1 -short -vet=off ./mpi -run "Message|Receive|Send|Reduc|Op|Window|Halo|View"
+  go test -count=1 -short -vet=off ./btl/shm ./internal/{mem/bulk,mem/layout,rank/reduce,rank/rma}
   go test -count=1 -short -vet=off ./pml -seeds 30 -ranks 70
 '

@@ -68,7 +68,6 @@ func (c *Comm) fail(name string, err error) error {
 func (c *Comm) opError(name string, err error) *OpError {
 	e := &OpError{Call: name, Rank: ProcNull, Peer: ProcNull, Tag: AnyTag, Err: err}
 	if c == nil {
-		e.where = "mpi." + name
 		return e
 	}
 	e.Rank, e.where = c.rank, fmt.Sprintf("mpi.%s on rank %d", name, c.rank)

@@ -13,14 +13,16 @@ func (k *Collective) ofCounts(kind Kind) *Collective {
 	return &Collective{Shape: Shape{kind, element.Counts(), k.Root, coll.CountSize}, Name: k.Name}
 }
 
-func appendCounts(b []byte, counts ...int) []byte {
+// AppendCounts encodes numbers as elements of element.Counts.
+func AppendCounts(b []byte, counts ...int) []byte {
 	for _, count := range counts {
 		b = le.AppendUint64(b, uint64(count))
 	}
 	return b
 }
 
-func readCounts(b []byte) []int {
+// ReadCounts is the reverse of AppendCounts.
+func ReadCounts(b []byte) []int {
 	if len(b) == 0 {
 		return nil
 	}
@@ -33,10 +35,10 @@ func readCounts(b []byte) []int {
 
 // moveCounts sends out by a plain collective, and returns n counts.
 func (c *Comm) moveCounts(ctx context.Context, k *Collective, kind Kind, out []int, n int) ([]int, error) {
-	first, both := k.ofCounts(kind), appendCounts(make([]byte, n*coll.CountSize, (n+len(out))*coll.CountSize), out...)
+	first, both := k.ofCounts(kind), AppendCounts(make([]byte, n*coll.CountSize, (n+len(out))*coll.CountSize), out...)
 	first.Dst, first.Src = both[:n*coll.CountSize], both[n*coll.CountSize:]
 	err := c.Run(ctx, first)
-	return readCounts(first.Dst), err
+	return ReadCounts(first.Dst), err
 }
 
 // gatherCounts returns the counts that coll.Builder.Gatherv needs.
@@ -44,9 +46,9 @@ func (c *Comm) gatherCounts(ctx context.Context, k *Collective, count int) ([]in
 	switch {
 	case c.placement.Large():
 		b := c.builder(element.Counts())
-		passing := b.GatherCounts(appendCounts(nil, count), k.Root)
+		passing := b.GatherCounts(AppendCounts(nil, count), k.Root)
 		err := c.run(ctx, k.ofCounts(Gather), b)
-		return readCounts(passing), err
+		return ReadCounts(passing), err
 	case c.Rank == k.Root:
 		return c.moveCounts(ctx, k, Gather, []int{count}, c.Group.Size())
 	}
@@ -60,9 +62,9 @@ func (c *Comm) scatterCounts(ctx context.Context, k *Collective, counts []int) (
 		return counts, one[0], err
 	}
 	b := c.builder(element.Counts())
-	passing, i := b.ScatterCounts(appendCounts(nil, counts...), k.Root)
+	passing, i := b.ScatterCounts(AppendCounts(nil, counts...), k.Root)
 	err = c.run(ctx, k.ofCounts(Scatter), b)
-	counts = readCounts(passing)
+	counts = ReadCounts(passing)
 	return counts, counts[i], err
 }
 
@@ -77,7 +79,7 @@ func (c *Comm) transposeCounts(ctx context.Context, k *Collective, counts []int)
 	var held []byte
 	for to, count := range counts {
 		if count > 0 {
-			held = appendCounts(le.AppendUint32(le.AppendUint32(held, uint32(c.Rank)), uint32(to)), count)
+			held = AppendCounts(le.AppendUint32(le.AppendUint32(held, uint32(c.Rank)), uint32(to)), count)
 		}
 	}
 	for hop := 1; hop < n; hop *= 2 {
@@ -91,7 +93,7 @@ func (c *Comm) transposeCounts(ctx context.Context, k *Collective, counts []int)
 			}
 		}
 		entries := make([]byte, coll.CountSize)
-		if err := c.shift(ctx, k, entries, appendCounts(nil, len(leaving)/entrySize), hop); err != nil {
+		if err := c.shift(ctx, k, entries, AppendCounts(nil, len(leaving)/entrySize), hop); err != nil {
 			return nil, err
 		}
 		held = append(staying, make([]byte, le.Uint64(entries)*entrySize)...) //nolint:gocritic // staying is held, rewritten

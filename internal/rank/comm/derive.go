@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
 	"github.com/rankwire/rankwire/internal/rank/coll"
 	"github.com/rankwire/rankwire/internal/rank/element"
+	"github.com/rankwire/rankwire/internal/rank/reduce"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -32,20 +34,13 @@ func (c *Comm) nextID(of *children, color int64) uint64 {
 	return le.Uint64(sum[:]) &^ 1
 }
 
-// anyBit is a bitwise or, for the library's own use.
-var anyBit = coll.Op{Name: "BitOr", Combine: func(dst, a, b []byte) {
-	for i := range dst {
-		dst[i] = a[i] | b[i]
-	}
-}}
-
 // Dup returns a communicator of the same ranks.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
 	c.made.Lock()
 	defer c.made.Unlock()
 	dup := c.World.NewComm(c.nextID(&c.made, 0), c.Group)
 	id := le.AppendUint64(nil, dup.id)
-	err := c.Run(ctx, &Collective{Shape: Shape{Allreduce, element.Counts(), pml.ProcNull, len(id)}, Name: "Dup", Op: &anyBit, Dst: id, Src: id})
+	err := c.Run(ctx, &Collective{Shape: Shape{Allreduce, element.Counts(), pml.ProcNull, len(id)}, Name: "Dup", Op: coll.Builtin(reduce.BitOr, reflect.Int64), Dst: id, Src: id})
 	if err == nil && le.Uint64(id) != dup.id {
 		err = pml.ErrDisagree
 	}

@@ -71,12 +71,12 @@ func (c *Comm) FirstReport(ctx context.Context, name string, own error) (first, 
 	if own != nil {
 		lowest = c.Rank
 	}
-	buf := appendCounts(nil, lowest)
+	buf := AppendCounts(nil, lowest)
 	k := Collective{Shape: Shape{Allreduce, element.Counts(), pml.ProcNull, len(buf)}, Name: name, Op: coll.Builtin(reduce.Min, reflect.Int64), Dst: buf, Src: buf}
 	if err := c.Run(ctx, &k); err != nil {
 		return nil, err
 	}
-	if lowest = readCounts(buf)[0]; lowest == c.Group.Size() {
+	if lowest = ReadCounts(buf)[0]; lowest == c.Group.Size() {
 		return nil, nil
 	}
 	k = Collective{Shape: Shape{Element: element.Bytes(), Root: lowest}, Name: name}

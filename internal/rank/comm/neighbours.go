@@ -29,7 +29,7 @@ func (c *Comm) HaloInit(ctx context.Context, k *Collective) (pml.Handle, error) 
 	var out []pml.Parcel
 	sent := lengthsByRank(k.Irregular.Send)
 	for _, rank := range slices.Sorted(maps.Keys(sent)) {
-		out = append(out, pml.Parcel{Rank: rank, Data: appendCounts(appendCounts(nil, int(k.Element.Signature)), sent[rank]...)})
+		out = append(out, pml.Parcel{Rank: rank, Data: AppendCounts(AppendCounts(nil, int(k.Element.Signature)), sent[rank]...)})
 	}
 	offers := map[int][]byte{}
 	if err := c.Exchange(ctx, k.Name, element.Counts(), out, func(from, size int) []byte {
@@ -67,7 +67,7 @@ func lengthsByRank(parts []coll.Part) map[int][]int {
 func (c *Comm) pairOff(k *Collective, offers map[int][]byte) error {
 	wanted, e := lengthsByRank(k.Irregular.Recv), k.Element
 	for _, from := range slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(offers)), maps.Keys(wanted)))) {
-		offer, theirs := readCounts(offers[from]), e.Signature
+		offer, theirs := ReadCounts(offers[from]), e.Signature
 		if offer != nil {
 			offer, theirs = offer[1:], element.Signature(offer[0])
 		}

@@ -1,7 +1,6 @@
 package file
 
 import (
-	"encoding/binary"
 	"slices"
 	"sort"
 
@@ -109,34 +108,19 @@ func (x extents) move(packed []byte, offset int, window []byte, place int, pack 
 // wireVersion starts a list of extents, and the terms of each call.
 const wireVersion = 1
 
-func appendInts(data []byte, values ...int) []byte {
-	for _, v := range values {
-		data = binary.LittleEndian.AppendUint64(data, uint64(v))
-	}
-	return data
-}
-
-func readInts(data []byte) []int {
-	values := make([]int, len(data)/8)
-	for i := range values {
-		values[i] = int(binary.LittleEndian.Uint64(data[8*i:]))
-	}
-	return values
-}
-
 func (x extents) encode() []byte {
-	data := appendInts(nil, wireVersion)
+	data := comm.AppendCounts(nil, wireVersion)
 	for _, e := range x {
-		data = appendInts(data, e.start, e.Block, len(e.Dims))
+		data = comm.AppendCounts(data, e.start, e.Block, len(e.Dims))
 		for _, d := range e.Dims {
-			data = appendInts(data, d.Count, d.Stride)
+			data = comm.AppendCounts(data, d.Count, d.Stride)
 		}
 	}
 	return data
 }
 
 func decodeExtents(data []byte) (extents, error) {
-	v := readInts(data)
+	v := comm.ReadCounts(data)
 	if len(v) == 0 || v[0] != wireVersion {
 		return nil, comm.Invalid("another rank's extents are not of version %d", wireVersion)
 	}

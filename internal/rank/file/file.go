@@ -105,11 +105,11 @@ func (f *File) Begin(ctx context.Context, terms string, bytes int, refusal error
 	if refusal != nil {
 		bytes = -1
 	}
-	data, err := f.c.Allgather(ctx, callName, appendInts(nil, int(hash.Sum64()), bytes))
+	data, err := f.c.Allgather(ctx, callName, comm.AppendCounts(nil, int(hash.Sum64()), bytes))
 	if err != nil {
 		return 0, 0, f.agree(ctx, err)
 	}
-	all, refused := readInts(data), false
+	all, refused := comm.ReadCounts(data), false
 	for rank := range f.c.Group.Size() {
 		if rank == f.c.Rank {
 			before = total

@@ -80,11 +80,11 @@ func (f *File) transfer(ctx context.Context, t *transfer) error {
 // plan divides the file, and tells each rank of the extents in its domain.
 func (t *transfer) plan(ctx context.Context) error {
 	own := t.own.cut(span{0, math.MaxInt}).file
-	all, err := t.c.Allgather(ctx, callName, appendInts(nil, own.start, own.end))
+	all, err := t.c.Allgather(ctx, callName, comm.AppendCounts(nil, own.start, own.end))
 	if err != nil {
 		return err
 	}
-	for s := range slices.Chunk(readInts(all), 2) {
+	for s := range slices.Chunk(comm.ReadCounts(all), 2) {
 		t.whole = t.whole.cover(span{s[0], s[1]})
 	}
 	if t.whole.size() == 0 {

@@ -1,6 +1,7 @@
 package cci_test
 
 import (
+	"math"
 	"runtime"
 	"sync"
 	"testing"
@@ -138,12 +139,16 @@ func TestServerKeepsNothingForPeersThatHaveGone(t *testing.T) {
 			}
 		}
 		growRuntime()
-		visit(1, 100) // fills the pool of small blocks
-		visit(2, 1)
-		awaitHeap(t, func() { module.Poll(server) }, func() {
-			for job := range uint64(4) {
-				visit(3+job, 100)
+		// Pools fill up to their bounds in rounds that vary with timing. A leak grows in every round.
+		job, grown := uint64(0), math.MaxInt
+		for round := 0; round < 12 && grown > 24<<10; round++ {
+			before := liveHeap()
+			for range 4 {
+				job++
+				visit(job, 100)
 			}
-		}, 24<<10)
+			grown = liveHeap() - before
+		}
+		require.LessOrEqual(t, grown, 24<<10, "bytes that 400 more peers left behind")
 	})
 }

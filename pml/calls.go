@@ -73,6 +73,11 @@ func (c *Comm) Sendrecv(ctx context.Context, out *Buffer, to, sendTag int, in *B
 func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow func(size int) []byte) (Status, error) {
 	e := c.e
 	call := e.enter()
+	if c.recvEager(buf, from, tag) {
+		count := Count(e.matcher.expected.size, buf.Elem)
+		e.leave(call)
+		return Status{from, tag, count}, nil
+	}
 	r := c.newRecv(buf, from, tag)
 	r.blocking, r.elastic = true, buf.Elem > 0 // no number of empty elements makes room
 	if c.e.matcher.post(r); r.state > claimed && (!e.progress.pollBriefly(r.handle, true) || r.state > claimed) {

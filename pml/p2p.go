@@ -152,22 +152,28 @@ func (p *peer) number(frame []byte, k kind) {
 
 // Recv waits for a message.
 func (c *Comm) Recv(ctx context.Context, buf *Buffer, from, tag int) (Status, error) {
-	call, matcher := c.e.enter(), &c.e.matcher
-	if p := c.inUse(from); p != nil && buf.Layout == nil && tag != AnyTag {
-		r := &matcher.expected
-		r.buf.Data, r.buf.Type, r.buf.Elem, r.combine = buf.Data, buf.Type, buf.Elem, nil
-		if r.size = 0; matcher.expect(p, key{c.id, int32(from), int32(tag)}) {
-			count := Count(r.size, buf.Elem)
-			c.e.leave(call)
-			return Status{from, tag, count}, nil
-		}
+	call := c.e.enter()
+	if c.recvEager(buf, from, tag) {
+		count := Count(c.e.matcher.expected.size, buf.Elem)
+		c.e.leave(call)
+		return Status{from, tag, count}, nil
 	}
 	r := c.newRecv(buf, from, tag)
 	r.blocking = true
-	matcher.post(r)
+	c.e.matcher.post(r)
 	status, err := r.finish(ctx)
 	c.e.leave(call)
 	return status, err
+}
+
+// recvEager reports whether a message came at once, and needed no request.
+func (c *Comm) recvEager(buf *Buffer, from, tag int) bool {
+	p, r := c.inUse(from), &c.e.matcher.expected
+	if p == nil || buf.Layout != nil || tag == AnyTag {
+		return false
+	}
+	r.buf.Data, r.buf.Type, r.buf.Elem, r.combine, r.size = buf.Data, buf.Type, buf.Elem, nil, 0
+	return c.e.matcher.expect(p, key{c.id, int32(from), int32(tag)})
 }
 
 func (c *Comm) newSend(buf *Buffer, to, tag int, synchronous bool) *request {

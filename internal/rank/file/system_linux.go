@@ -59,7 +59,7 @@ func keepOwner(f *os.File, old fs.FileInfo) {
 	}
 }
 
-// startWriteback lets the disk work while the ranks go on. Sync reports any error.
-func startWriteback(f *os.File, s span) {
-	_ = unix.SyncFileRange(int(f.Fd()), int64(s.start), int64(s.size()), unix.SYNC_FILE_RANGE_WRITE)
+// allocate is only a hint: the writes report a full disk.
+func allocate(f *os.File, s span) {
+	_ = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, int64(s.start), int64(s.size()))
 }

@@ -12,4 +12,4 @@ func createUnnamed(string, fs.FileMode) (*os.File, string) { return nil, "" }
 func openUnnamed(_, _ string) *os.File                     { return nil }
 func link(*os.File, string) error                          { return errors.ErrUnsupported }
 func keepOwner(*os.File, fs.FileInfo)                      {}
-func startWriteback(*os.File, span)                        {}
+func allocate(*os.File, span)                              {}

@@ -61,6 +61,9 @@ func (f *File) transfer(ctx context.Context, t *transfer) error {
 		return comm.Invalid("the file is open only for reading")
 	}
 	err := t.plan(ctx)
+	if err == nil && t.writing {
+		t.preallocate()
+	}
 	for round := t.next(0); err == nil && round < t.rounds; round = t.next(round + 1) {
 		if ctx != nil && ctx.Err() != nil {
 			err = ctx.Err()
@@ -114,6 +117,19 @@ func (t *transfer) plan(ctx context.Context) error {
 		t.partners = append(t.partners, p)
 	}
 	return nil
+}
+
+// preallocate gets the blocks of a large domain at once, which is quicker than page by page.
+func (t *transfer) preallocate() {
+	var used span
+	bytes := 0
+	for _, p := range t.partners {
+		piece := p.extents.cut(t.chunks(t.c.Rank, 0, t.rounds))
+		used, bytes = used.cover(piece.file), bytes+piece.packed.size()
+	}
+	if bytes >= max(t.chunk, used.size()) { // holes stay holes
+		allocate(t.os, used)
+	}
 }
 
 // chunks returns the range of the file that a rank has from one round until another.
@@ -210,9 +226,7 @@ func (t *transfer) store(window []byte, s span) {
 		return
 	}
 	_, err := t.os.WriteAt(window, int64(s.start))
-	if t.trouble, t.draft.written = bare(err), true; len(window) == t.chunk {
-		startWriteback(t.os, s)
-	}
+	t.trouble, t.draft.written = bare(err), true
 }
 
 // trade sends one side's piece to a rank, which may be this one, and receives the other's.

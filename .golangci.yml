@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [huge, hydra, netns]
+  build-tags: [huge, hydra, netns, pmix]
 linters:
   default: standard
   enable:
@@ -30,6 +30,7 @@ linters:
             - github.com/rankwire/rankwire/internal/boot
             - github.com/rankwire/rankwire/pml
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         mpi:
           list-mode: lax
@@ -41,6 +42,7 @@ linters:
             - github.com/rankwire/rankwire/internal/boot
             - github.com/rankwire/rankwire/pml
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         rank:
           list-mode: lax
@@ -51,6 +53,7 @@ linters:
             - github.com/rankwire/rankwire/internal/boot
             - github.com/rankwire/rankwire/pml
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         boot:
           list-mode: lax
@@ -60,6 +63,7 @@ linters:
             - github.com/rankwire/rankwire/internal/boot
             - github.com/rankwire/rankwire/pml
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         pml:
           list-mode: lax
@@ -74,6 +78,7 @@ linters:
           deny: *upward
           allow:
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         mem:
           list-mode: lax

@@ -3,6 +3,7 @@ module github.com/rankwire/rankwire
 go 1.26.0
 
 require (
+	github.com/ebitengine/purego v0.11.3
 	github.com/kballard/go-shellquote v0.0.0-20180428030007-95032a82bc51
 	github.com/klauspost/cpuid/v2 v2.4.2
 	github.com/stretchr/testify v1.12.1

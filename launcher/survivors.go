@@ -9,7 +9,6 @@ import (
 
 	"github.com/rankwire/rankwire/internal/boot/oob"
 	"github.com/rankwire/rankwire/internal/boot/pmi"
-	"github.com/rankwire/rankwire/internal/rank/monitor"
 )
 
 // casualties is the account of a job under --keep-going.
@@ -69,7 +68,7 @@ func (r *run) outliveHost(h *host, why error) bool {
 	}
 	if ranks != nil {
 		r.toll.code = cmp.Or(r.toll.code, 1)
-		r.say(fmt.Sprintf("lost host %s: %v; the job goes on without %s", h.name, why, monitor.Ranks(ranks)+r.ofJob()))
+		r.say(fmt.Sprintf("lost host %s: %v; the job goes on without %s", h.name, why, oob.Ranks(ranks)+r.ofJob()))
 		r.announceLoss("was lost with host "+h.name, ranks...)
 	}
 	return true

@@ -1,7 +1,7 @@
 // Package mpi passes typed messages between the ranks of a parallel job.
 //
-// A program calls [Main], and is started as many ranks by rankrun, Slurm or MPICH's
-// mpiexec. Started alone, it is a world of one.
+// A program calls [Main], and is started as many ranks by rankrun, Slurm, mpiexec or
+// mpirun, or by anything else with [InitAt]. Started alone, it is a world of one.
 //
 // # Buffers
 //

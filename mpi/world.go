@@ -12,6 +12,7 @@ import (
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/join"
+	"github.com/rankwire/rankwire/internal/rank/start"
 	"github.com/rankwire/rankwire/internal/rank/value"
 	"github.com/rankwire/rankwire/internal/rank/wireup"
 )
@@ -29,10 +30,11 @@ type world struct {
 	closing     sync.Once
 }
 
-// Init joins the job, and returns the communicator of all its ranks. Without a
-// launcher that is a world of one. The program must Close it before it exits.
+// Init joins the job, and returns the communicator of all its ranks. The program must Close
+// it before it exits. Without a launcher, Init does as [InitAt] if RANKWIRE_COORDINATOR is set, or
+// if torchrun's variables and a secret are. Otherwise it returns a world of one.
 func Init() (*Comm, error) {
-	rank, err := wireup.FromEnv()
+	rank, err := start.FromEnv()
 	if err != nil {
 		return nil, fmt.Errorf("mpi.Init: %w", err)
 	}
@@ -41,6 +43,23 @@ func Init() (*Comm, error) {
 		c.world.parent = c.world.wrap(parent)
 	}
 	return c, nil
+}
+
+// InitAt is Init for ranks that no launcher has started. Rank 0 listens at address, which is
+// HOST:PORT, and the others call it. They may start in any order, and before the name resolves.
+// All need the same size and secret, which has at least 16 bytes and should be random.
+//
+// InitAt returns when all ranks have come. If ctx ends first, the error names those that
+// are missing; ctx has no effect afterwards. When a rank dies, the others get [ErrPeerLost].
+func InitAt(ctx context.Context, address, secret string, rank, size int) (*Comm, error) {
+	if ctx == nil {
+		return nil, fmt.Errorf("mpi.InitAt: %w", invalid("the context is nil"))
+	}
+	started, err := start.At(ctx, start.Place{Address: address, Secret: secret, Rank: rank, Size: size})
+	if err != nil {
+		return nil, fmt.Errorf("mpi.InitAt: %w", err)
+	}
+	return newWorld(started), nil
 }
 
 // newWorld is also called by package mpitest, through the linker, so that it need not be exported.

@@ -34,7 +34,7 @@ func rankMain(role string, args []string) {
 		c := must(pmi.FromEnv())
 		check(c.Put(fmt.Sprint("name-", c.Rank()), fmt.Append(nil, "rank ", c.Rank())))
 		check(c.Barrier())
-		next := must(c.Get(fmt.Sprint("name-", (c.Rank()+1)%c.Size())))
+		next := must(c.Get(0, fmt.Sprint("name-", (c.Rank()+1)%c.Size())))
 		fmt.Printf("%d on host %d hears from %s\n", c.Rank(), c.Hosts()[c.Rank()], next)
 		check(c.Barrier())
 		check(c.Finalize())

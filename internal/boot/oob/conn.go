@@ -2,6 +2,7 @@ package oob
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 	"sync"
 )
@@ -58,17 +59,22 @@ func (c *Conn) sendPosted() {
 // Receive hands each message to deliver until the stream ends or makes no sense, and then closes it.
 func (c *Conn) Receive(deliver func(Message)) {
 	defer c.stream.Close()
-	for {
-		var header [headerSize]byte
-		_, err := io.ReadFull(c.stream, header[:])
-		size := binary.LittleEndian.Uint32(header[1:])
-		if err != nil || size > maxData {
-			return
-		}
-		m := Message{Kind(header[0]), make([]byte, size)}
-		if _, err := io.ReadFull(c.stream, m.Data); err != nil {
-			return
-		}
+	for m, err := c.Read(); err == nil; m, err = c.Read() {
 		deliver(m)
 	}
+}
+
+// Read returns the next message. It is for one goroutine at a time.
+func (c *Conn) Read() (Message, error) {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(c.stream, header[:]); err != nil {
+		return Message{}, err
+	}
+	size := binary.LittleEndian.Uint32(header[1:])
+	if size > maxData {
+		return Message{}, errors.New("a frame is malformed")
+	}
+	m := Message{Kind(header[0]), make([]byte, size)}
+	_, err := io.ReadFull(c.stream, m.Data)
+	return m, err
 }

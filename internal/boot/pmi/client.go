@@ -102,7 +102,7 @@ func split(value []byte) (pieces []string) {
 }
 
 // Get returns what some rank Put before the last Barrier.
-func (c *Client) Get(key string) ([]byte, error) {
+func (c *Client) Get(_ int, key string) ([]byte, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err
 	}

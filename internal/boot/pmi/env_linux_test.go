@@ -2,7 +2,6 @@ package pmi
 
 import (
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -13,14 +12,13 @@ import (
 
 func setRankEnv(t *testing.T, fd int) {
 	t.Helper()
-	t.Setenv(claimedBy, "")
 	for _, entry := range Environ(0, 1, fd) {
 		name, value, _ := strings.Cut(entry, "=")
 		t.Setenv(name, value)
 	}
 }
 
-func TestTheSocketIsClaimedOnceAndHiddenFromChildren(t *testing.T) {
+func TestTheSocketIsHiddenFromChildren(t *testing.T) {
 	server, rank, err := Pair()
 	require.NoError(t, err)
 	defer server.Close()
@@ -37,14 +35,6 @@ func TestTheSocketIsClaimedOnceAndHiddenFromChildren(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, unix.FD_CLOEXEC, flags)
 	assert.NoError(t, c.Finalize())
-
-	_, err = FromEnv()
-	assert.ErrorContains(t, err, "already joined")
-
-	t.Setenv(claimedBy, strconv.Itoa(os.Getppid()))
-	c, err = FromEnv()
-	assert.NoError(t, err)
-	assert.Nil(t, c, "a rank's child is a world of one")
 }
 
 func TestAnUnrelatedDescriptorIsRefused(t *testing.T) {

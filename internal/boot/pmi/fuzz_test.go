@@ -98,7 +98,7 @@ func FuzzClient(f *testing.F) {
 			return
 		}
 		require.Contains(t, []int{0, size}, len(c.Hosts()))
-		if _, err := c.Get("key"); err != nil {
+		if _, err := c.Get(0, "key"); err != nil {
 			require.ErrorContains(t, err, "key key")
 		}
 		for _, err := range []error{c.Put("key", []byte("abc")), c.Barrier(), c.Finalize()} {

@@ -2,6 +2,7 @@ package pmi
 
 import (
 	"errors"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -17,7 +18,7 @@ const (
 
 // OpenOOB gives the launcher one end of a new socket, and returns the other. It returns
 // nil if the launcher takes none, or none of this version.
-func (c *Client) OpenOOB(version int) (*os.File, error) {
+func (c *Client) OpenOOB(version int) (io.ReadWriteCloser, error) {
 	socket, ok := c.conn.(*os.File)
 	if !ok || !strings.HasPrefix(c.job, jobPrefix) {
 		return nil, nil

@@ -51,7 +51,7 @@ func TestValuesOfAnyLengthReachEveryRank(t *testing.T) {
 			var gets sync.WaitGroup
 			for peer, want := range values {
 				gets.Go(func() {
-					got, err := c.Get(fmt.Sprint("address-", peer))
+					got, err := c.Get(0, fmt.Sprint("address-", peer))
 					assert.NoError(t, err)
 					assert.True(t, bytes.Equal(want, got), "value of rank %d", peer)
 				})
@@ -68,7 +68,7 @@ func TestValuesOfAnyLengthReachEveryRank(t *testing.T) {
 
 func TestBadKeysAreNamed(t *testing.T) {
 	c, _ := join(t, NewServer([]int{0}), 0)
-	_, err := c.Get("absent")
+	_, err := c.Get(0, "absent")
 	assert.ErrorContains(t, err, "key absent")
 	for _, key := range []string{"", "a b", "a=b", "a\nb", "a+1", strings.Repeat("k", 55)} {
 		assert.ErrorContains(t, c.Put(key, nil), "want 1 to 54 letters")
@@ -150,26 +150,4 @@ func TestTheHostsOfAnIrregularJobComeWithTheHandshake(t *testing.T) {
 	var reply strings.Builder
 	require.Nil(t, s.Handle(1, "cmd=get key="+mappingKey, &reply))
 	assert.Less(t, reply.Len(), maxLine, "what MPICH's ranks are sent")
-}
-
-func TestTasksOfAForeignLauncherAreRefused(t *testing.T) {
-	for environ, want := range map[string]string{
-		"":                                   "",
-		"SLURM_NTASKS=8 SLURM_PROCID=0":      "",
-		"SLURM_STEP_NUM_TASKS=1":             "",
-		"OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0": "",
-		"SLURM_STEP_NUM_TASKS=2 PMIX_RANK=0": "use srun --mpi=pmi2",
-		"OMPI_COMM_WORLD_SIZE=2":             "Open MPI's mpirun as one of 2 tasks",
-		"PMI_SIZE=3":                         "one of 3 tasks",
-		"PMIX_RANK=0":                        "only PMIx",
-		"PMI_PORT=localhost:1":               "drop -pmi-port",
-	} {
-		variables := parse(environ)
-		err := foreignLauncher(func(name string) string { return variables[name] })
-		if want == "" {
-			assert.NoError(t, err, environ)
-		} else {
-			assert.ErrorContains(t, err, want, environ)
-		}
-	}
 }

@@ -35,7 +35,8 @@ func Spawn(ctx context.Context, c *comm.Comm, root, n int, argv []string) (*comm
 		if err != nil {
 			return meet.Meeting{}, err
 		}
-		if child, err = c.World.Launcher.Spawn(ctx, command); err == nil {
+		launcher, _ := c.World.Launcher.(*pmi.Client) // nil gives the error for all others
+		if child, err = launcher.Spawn(ctx, command); err == nil {
 			err = child.NameJob(c.World.Self.Job)
 		}
 		if err == nil {

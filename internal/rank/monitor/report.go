@@ -17,7 +17,6 @@ const (
 	maxRows   = 40
 	maxNotes  = 12
 	maxCycles = 4
-	maxListed = 8
 )
 
 // row is a need, and the ranks that have it.
@@ -38,7 +37,7 @@ func describe(states map[int]*oob.State, absent map[int]string) string {
 			call += fmt.Sprintf(" (%d goroutines)", r.goroutines)
 		}
 		lines = append(lines, []string{
-			Ranges(r.ranks), cmp.Or(call, "-"), strings.Replace(r.For, oob.Who, r.who(), 1), cmp.Or(r.Tag, "-"), cmp.Or(r.Place, "-"),
+			oob.Ranges(r.ranks), cmp.Or(call, "-"), strings.Replace(r.For, oob.Who, r.who(), 1), cmp.Or(r.Tag, "-"), cmp.Or(r.Place, "-"),
 		})
 	}
 	remarks := slices.Concat(leftOut(len(rows)-maxRows, "rows"), cycles(states), notes(states))
@@ -114,9 +113,9 @@ func (r *row) who() string {
 	}
 	oneEach := !slices.ContainsFunc(r.peers, func(peers []int) bool { return len(peers) != 1 })
 	if len(all) > 1 && oneEach && !r.Collective {
-		return "ranks " + strings.Join(abridge(numbers(slices.Concat(r.peers...))), ", ") + " in turn"
+		return "ranks " + strings.Join(oob.Abridge(numbers(slices.Concat(r.peers...))), ", ") + " in turn"
 	}
-	return Ranks(all)
+	return oob.Ranks(all)
 }
 
 func numbers(ranks []int) []string {
@@ -125,39 +124,6 @@ func numbers(ranks []int) []string {
 		words[i] = strconv.Itoa(rank)
 	}
 	return words
-}
-
-// abridge keeps the start and the end of a long list.
-func abridge(words []string) []string {
-	if len(words) <= maxListed {
-		return words
-	}
-	return slices.Concat(words[:maxListed-3], []string{"..."}, words[len(words)-2:])
-}
-
-// Ranges writes sorted ranks as "0-3,7".
-func Ranges(ranks []int) string {
-	var words []string
-	for len(ranks) > 0 {
-		n := 1
-		for n < len(ranks) && ranks[n] == ranks[0]+n {
-			n++
-		}
-		word := strconv.Itoa(ranks[0])
-		if n > 1 {
-			word += "-" + strconv.Itoa(ranks[n-1])
-		}
-		words, ranks = append(words, word), ranks[n:]
-	}
-	return strings.Join(abridge(words), ",")
-}
-
-// Ranks writes sorted ranks as "rank 2" or "ranks 0-3,7".
-func Ranks(ranks []int) string {
-	if len(ranks) == 1 {
-		return "rank " + Ranges(ranks)
-	}
-	return "ranks " + Ranges(ranks)
 }
 
 // cycles finds rings of ranks that wait for each other, which share no rank.
@@ -170,7 +136,7 @@ func cycles(states map[int]*oob.State) []string {
 		if start, onPath := place[rank]; onPath {
 			ring := append(slices.Clone(path[start:]), rank)
 			if !slices.ContainsFunc(ring, func(rank int) bool { _, free := place[rank]; return !free }) {
-				found = append(found, "cycle: rank "+strings.Join(abridge(numbers(ring)), " -> "))
+				found = append(found, "cycle: rank "+strings.Join(oob.Abridge(numbers(ring)), " -> "))
 				for _, rank := range ring {
 					delete(place, rank)
 				}
@@ -207,7 +173,7 @@ func notes(states map[int]*oob.State) []string {
 	}
 	var lines []string
 	for _, text := range texts[:min(len(texts), maxNotes)] {
-		lines = append(lines, Ranks(ranks[text])+": "+text)
+		lines = append(lines, oob.Ranks(ranks[text])+": "+text)
 	}
 	return append(lines, leftOut(len(texts)-maxNotes, "remarks")...)
 }

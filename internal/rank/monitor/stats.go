@@ -48,7 +48,7 @@ func Tables(ranks []int, s oob.Totals) string {
 		failures += fmt.Sprintf("\n\n  RDMA errors on %s, whose data went in fragments instead: %d", transport, s.RDMAErrors[transport])
 	}
 	return fmt.Sprintf("statistics of %s, over %s in all\n%s\n\n%s%s",
-		Ranks(ranks), rounded(s.Elapsed), table(calls), table(traffic), failures)
+		oob.Ranks(ranks), rounded(s.Elapsed), table(calls), table(traffic), failures)
 }
 
 // rounded keeps three digits.

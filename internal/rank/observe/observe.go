@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/boot"
 	"github.com/rankwire/rankwire/internal/boot/oob"
-	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/internal/rank/monitor"
 	"github.com/rankwire/rankwire/internal/rank/settings"
 	"github.com/rankwire/rankwire/pml"
@@ -22,7 +22,7 @@ import (
 type Config struct {
 	Settings settings.Settings
 	// Launcher is nil in a world of one.
-	Launcher *pmi.Client
+	Launcher boot.Launcher
 	// Monitor is set if the job's monitor is in this process.
 	Monitor *monitor.Monitor
 	// Abort ends the job. It is needed where the rank has to be its own monitor.

@@ -23,6 +23,8 @@ type Settings struct {
 	CCIEagerLimit    int
 	Keepalive        time.Duration
 	UCXLibrary       string
+	PMIxLibrary      string
+	InitTimeout      time.Duration
 	Rendezvous       string
 	UnexpectedBudget int
 	Spin             time.Duration
@@ -48,6 +50,8 @@ func (s *Settings) variables() []variable {
 		{"CCI_EAGER_LIMIT", size(&s.CCIEagerLimit, 1, 16<<20)},
 		{"KEEPALIVE", duration(&s.Keepalive, 100*time.Millisecond, 24*time.Hour)},
 		{"UCX_LIBRARY", verbatim(&s.UCXLibrary)},
+		{"PMIX_LIBRARY", verbatim(&s.PMIxLibrary)},
+		{"INIT_TIMEOUT", duration(&s.InitTimeout, time.Millisecond, 7*24*time.Hour)},
 		{"RENDEZVOUS", oneOf(&s.Rendezvous, "auto", "get", "put", "shared", "fragments", "bypass")},
 		{"UNEXPECTED_BUDGET", size(&s.UnexpectedBudget, 0, 1<<40)},
 		{"SPIN", duration(&s.Spin, 0, time.Minute)},
@@ -59,8 +63,10 @@ func (s *Settings) variables() []variable {
 	}
 }
 
-// identity lists the variables by which rankrun tells a rank who it is.
-func identity() []string { return []string{"RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"} }
+// identity lists the variables that tell a rank who it is, and in which job. Their values are never shown.
+func identity() []string {
+	return []string{"RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE", "COORDINATOR", "SECRET", "SECRET_FILE"}
+}
 
 // DefaultSpin is for a rank whose CPU time is not rationed.
 const DefaultSpin = 200 * time.Microsecond
@@ -68,7 +74,7 @@ const DefaultSpin = 200 * time.Microsecond
 // Load reads the settings through getenv. An empty variable counts as unset.
 func Load(getenv func(string) string) (Settings, error) {
 	s := Settings{ShmRDMA: true, Rendezvous: "auto", UnexpectedBudget: 64 << 20, Spin: DefaultSpin}
-	s.Keepalive, s.Stall = 2*time.Minute, unset
+	s.Keepalive, s.InitTimeout, s.Stall = 2*time.Minute, 5*time.Minute, unset
 	for _, v := range s.variables() {
 		text := strings.TrimSpace(getenv(prefix + v.name))
 		if text == "" {

@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"github.com/rankwire/rankwire/btl"
-	"github.com/rankwire/rankwire/internal/boot/pmi"
+	"github.com/rankwire/rankwire/internal/boot"
 )
 
 // directory queues the peers of the rank's own job that the engine needs, for one goroutine to serve.
@@ -62,7 +62,7 @@ func (d *directory) take() (wanted []int32) {
 	return wanted
 }
 
-func (d *directory) prefetch(launcher *pmi.Client, wanted []int32) {
+func (d *directory) prefetch(launcher boot.Launcher, wanted []int32) {
 	size, block := launcher.Size(), int32(1)
 	if d.wants += len(wanted); d.wants > max(manyPeers, size/readAheadShare) {
 		block = readAheadBlock

@@ -52,7 +52,7 @@ func TestOnlyARankThatWantsManyModexesFetchesThemInBatches(t *testing.T) {
 			assert.EqualValues(t, manyPeers, conn.gets.Load())
 		}
 		d.prefetch(launcher, []int32{rank})
-		if got, err := launcher.Get(rankKey("modex", rank)); rank == dead {
+		if got, err := launcher.Get(int(rank), rankKey("modex", rank)); rank == dead {
 			require.ErrorContains(t, err, "key_not_found")
 		} else {
 			require.NoError(t, err)

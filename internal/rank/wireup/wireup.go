@@ -15,6 +15,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/self"
+	"github.com/rankwire/rankwire/internal/boot"
 	"github.com/rankwire/rankwire/internal/boot/oob"
 	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/internal/rank/monitor"
@@ -26,7 +27,7 @@ import (
 // Options say how a rank was started.
 type Options struct {
 	// Launcher is nil in a world of one.
-	Launcher *pmi.Client
+	Launcher boot.Launcher
 	// Parent is nil unless another job has spawned this one, and waits for it to join.
 	Parent   *pmi.Spawn
 	Settings settings.Settings
@@ -56,28 +57,6 @@ type Rank struct {
 	joined    joined
 	directory directory
 	fetches   sync.WaitGroup
-}
-
-// FromEnv starts this process's rank, as its environment describes it.
-func FromEnv() (*Rank, error) {
-	s, err := settings.Load(os.Getenv)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", pml.ErrInvalid, err)
-	}
-	launcher, err := pmi.FromEnv()
-	if err != nil {
-		return nil, err
-	}
-	parent, err := launcher.Parent()
-	if err != nil { // the spawn is off, and the parent reports why
-		_ = launcher.Finalize()
-		os.Exit(0)
-	}
-	r, err := Start(Options{Launcher: launcher, Parent: parent, Settings: s, Exit: os.Exit})
-	if err != nil {
-		parent.CallOff(err)
-	}
-	return r, err
 }
 
 // Start returns once every rank of the job can be dialled.
@@ -161,7 +140,7 @@ func (r *Rank) shareJobInfo(proposal []byte) ([]byte, error) {
 	if err := r.Launcher.Barrier(); err != nil {
 		return nil, err
 	}
-	info, err := r.Launcher.Get(jobInfoKey)
+	info, err := r.Launcher.Get(0, jobInfoKey)
 	if err != nil {
 		return nil, fmt.Errorf("rank 0 does not seem to be a Rankwire program: %w", err)
 	}
@@ -188,7 +167,7 @@ func (r *Rank) findHosts() ([]int, error) {
 	}
 	hosts, numbers := make([]int, r.Launcher.Size()), map[string]int{}
 	for rank := range hosts {
-		name, err := r.Launcher.Get(rankKey("host", int32(rank)))
+		name, err := r.Launcher.Get(rank, rankKey("host", int32(rank)))
 		if err != nil {
 			return nil, err
 		}
@@ -274,7 +253,7 @@ func (r *Rank) modexOf(peer btl.Name) (modex, error) {
 	if peer.Job != r.Self.Job {
 		return r.joined.modexOf(peer)
 	}
-	encoded, err := r.Launcher.Get(rankKey("modex", peer.Rank))
+	encoded, err := r.Launcher.Get(int(peer.Rank), rankKey("modex", peer.Rank))
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package coordinator
+
+import "time"
+
+func limitRetransmission(uintptr, time.Duration) {}

@@ -45,12 +45,13 @@ func Connect(path string) (boot.Launcher, error) {
 	return c, nil
 }
 
-// lookup returns C's memory, for the caller to free.
-func (c *client) lookup(rank uint32, key string, kind uint16) (*value, error) {
+// How far a lookup goes. The job's facts come with Init, and the ranks' values with a fence.
+const inThisProcess, onThisHost = "pmix.optional", "pmix.immediate"
+
+// lookup returns C's memory, for the caller to free. Without a scope, a missing key is waited for.
+func (c *client) lookup(rank uint32, key, scope string, kind uint16) (*value, error) {
 	var v *value
-	owner := &proc{c.self.namespace, rank}
-	// All that there is has come with the last fence. Asking the server for more could wait for ever.
-	if err := c.check("PMIx_Get of "+key, c.get(owner, key, flag("pmix.optional"), 1, &v)); err != nil {
+	if err := c.check("PMIx_Get of "+key, c.get(&proc{c.self.namespace, rank}, key, flag(scope), 1, &v)); err != nil {
 		return nil, err
 	}
 	if v.kind != kind {
@@ -60,7 +61,7 @@ func (c *client) lookup(rank uint32, key string, kind uint16) (*value, error) {
 }
 
 func (c *client) number(rank uint32, key string) (int, error) {
-	v, err := c.lookup(rank, key, kindUint32)
+	v, err := c.lookup(rank, key, inThisProcess, kindUint32)
 	if err != nil {
 		return 0, err
 	}
@@ -69,7 +70,7 @@ func (c *client) number(rank uint32, key string) (int, error) {
 }
 
 func (c *client) Get(owner int, key string) ([]byte, error) {
-	v, err := c.lookup(uint32(owner), key, kindBytes)
+	v, err := c.lookup(uint32(owner), key, onThisHost, kindBytes)
 	if err != nil {
 		return nil, err
 	}

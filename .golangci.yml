@@ -30,6 +30,7 @@ linters:
             - github.com/rankwire/rankwire/internal/boot
             - github.com/rankwire/rankwire/pml
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/platform
             - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         mpi:
@@ -42,6 +43,7 @@ linters:
             - github.com/rankwire/rankwire/internal/boot
             - github.com/rankwire/rankwire/pml
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/platform
             - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         rank:
@@ -53,6 +55,7 @@ linters:
             - github.com/rankwire/rankwire/internal/boot
             - github.com/rankwire/rankwire/pml
             - github.com/rankwire/rankwire/btl
+            - github.com/rankwire/rankwire/internal/platform
             - github.com/rankwire/rankwire/internal/psk
             - github.com/rankwire/rankwire/internal/mem
         boot:

@@ -15,7 +15,8 @@ type Listener struct{ socket *meet.Listener }
 
 // Listen opens a port for Accept, at an address such as ":7000" or "10.0.0.1:0". Only
 // the rank that is to be the root calls it. Diallers must know the secret, which has
-// at least 16 bytes and should be random. It is never sent, but traffic is not encrypted.
+// at least 16 bytes and should be random. It is never sent. The first contact is
+// always encrypted, and the messages that follow are with RANKWIRE_ENCRYPT=on.
 func Listen(address, secret string) (*Listener, error) {
 	_, err := portOf(address)
 	if err = errors.Join(err, meet.Check(secret, "")); err != nil {

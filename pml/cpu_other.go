@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux || portable
 
 package pml
 
@@ -6,7 +6,7 @@ import (
 	"runtime"
 )
 
-// osYield stays within the process, since that is where all ranks are.
+// osYield stays within the process, since Go has no portable call that yields to another.
 func osYield() { runtime.Gosched() }
 
 func contextSwitches() int64 { return 0 }

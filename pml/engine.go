@@ -106,6 +106,13 @@ func (e *Engine) AddModule(m btl.Module) {
 	e.progress.modules = append(e.progress.modules, newModule(e, m))
 }
 
+// Use runs do under the lock, so that it may call a module that was handed over. It must not block.
+func (e *Engine) Use(do func()) {
+	e.progress.lock()
+	defer e.progress.leave()
+	do()
+}
+
 // Wake is the btl.Config.Wake of the engine's modules.
 func (e *Engine) Wake() { e.progress.ring() }
 

@@ -1,10 +1,16 @@
-//go:build !linux
+//go:build !linux || portable
 
 package btltest
 
-import "testing"
+import (
+	"os"
+	"testing"
+)
 
-// descriptors is always 0: only Linux is checked for leaked files.
-func descriptors(*testing.T) int { return 0 }
+// descriptors counts the process's open files, where the system lists them.
+func descriptors(*testing.T) int {
+	entries, _ := os.ReadDir("/dev/fd")
+	return len(entries)
+}
 
 func untouched(_ *testing.T, n int) []byte { return make([]byte, n) }

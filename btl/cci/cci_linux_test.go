@@ -11,11 +11,14 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci"
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 func onBoth(t *testing.T, test func(*testing.T, opener)) {
 	t.Run("tcp", func(t *testing.T) { test(t, cci.OpenTCP) })
-	t.Run("sock", func(t *testing.T) { test(t, cci.OpenSock) })
+	if !platform.Portable {
+		t.Run("sock", func(t *testing.T) { test(t, cci.OpenSock) })
+	}
 }
 
 func config(rank int32) btl.Config {
@@ -28,18 +31,19 @@ type end struct {
 	lane   btl.Endpoint
 	events int
 	lost   bool
+	into   []byte // gets a copy of each frame
 }
 
 func (e *end) Connected(_ btl.Name, ep btl.Endpoint) btl.Handler { e.lane = ep; return e }
 func (e *end) Unreachable(btl.Name, error)                       {}
-func (e *end) Frame([]byte) bool                                 { e.events++; return false }
+func (e *end) Frame(frame []byte) bool                           { copy(e.into, frame); e.events++; return false }
 func (e *end) Done(btl.Op, error)                                { e.events++ }
 func (e *end) Writable()                                         {}
 func (e *end) Lost(error)                                        { e.lost = true }
 
 type pair [2]end
 
-func connect(t *testing.T, open opener, eagerLimits ...int) *pair {
+func connect(t testing.TB, open opener, eagerLimits ...int) *pair {
 	p := new(pair)
 	for i := range p {
 		var err error

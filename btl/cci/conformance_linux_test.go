@@ -8,6 +8,8 @@ import (
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/btltest"
 	"github.com/rankwire/rankwire/btl/cci"
+	"github.com/rankwire/rankwire/btl/cci/ccitls"
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 type opener = func(btl.Config, cci.Options) (btl.Module, error)
@@ -28,5 +30,14 @@ func conform(t *testing.T, open opener) {
 	}
 }
 
-func TestTCPKeepsTheContract(t *testing.T)  { conform(t, cci.OpenTCP) }
-func TestSockKeepsTheContract(t *testing.T) { conform(t, cci.OpenSock) }
+func TestTCPKeepsTheContract(t *testing.T) { conform(t, cci.OpenTCP) }
+func TestTLSKeepsTheContract(t *testing.T) { conform(t, ccitls.Open) }
+
+func TestSockKeepsTheContract(t *testing.T) {
+	if platform.Portable {
+		_, err := cci.OpenSock(config(0), cci.Options{})
+		require.ErrorContains(t, err, "needs Linux")
+		return
+	}
+	conform(t, cci.OpenSock)
+}

@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux || portable
 
 package shm
 
@@ -11,5 +11,5 @@ import (
 
 // Open fails: the module needs Linux.
 func Open(btl.Config, Options) (btl.Module, error) {
-	return nil, fmt.Errorf("shm needs Linux: %w", errors.ErrUnsupported)
+	return nil, fmt.Errorf("shm needs Linux, and a build without -tags portable: %w", errors.ErrUnsupported)
 }

@@ -1,4 +1,4 @@
-//go:build ucx && cgo && linux
+//go:build ucx && cgo && linux && !portable
 
 package ucx
 

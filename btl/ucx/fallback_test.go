@@ -1,4 +1,4 @@
-//go:build ucx && rdma && cgo && linux
+//go:build ucx && rdma && cgo && linux && !portable
 
 package ucx_test
 

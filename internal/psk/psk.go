@@ -82,7 +82,7 @@ func (s *Server) Accept(conn net.Conn) (_ *tls.Conn, identity uint64, err error)
 	}
 	identity = binary.LittleEndian.Uint64(claim)
 	secret := s.secretOf(identity)
-	if secret == nil || !hmac.Equal(claim[8:], sign(secret, "client", binding)) {
+	if len(secret) == 0 || !hmac.Equal(claim[8:], sign(secret, "client", binding)) {
 		_, _ = c.Write(make([]byte, sha256.Size)) // this fails the client's check in turn
 		return nil, 0, ErrSecret
 	}

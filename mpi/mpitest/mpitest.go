@@ -13,6 +13,7 @@ import (
 	"testing"
 	_ "unsafe" // for go:linkname
 
+	"github.com/rankwire/rankwire/btl/cci/ccitls"
 	"github.com/rankwire/rankwire/btl/self"
 	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/internal/rank/monitor"
@@ -44,7 +45,7 @@ func (o Options) Run(t *testing.T, n int, f func(t *testing.T, world *mpi.Comm))
 		j.onEnd(func() { own.Close() })
 		all.Go(func() { j.report(j.Serve(rank, served)) })
 		all.Go(func() {
-			opt := wireup.Options{Settings: j.settings, Hub: hub, Monitor: j.monitor}
+			opt := wireup.Options{Settings: j.settings, Hub: hub, Monitor: j.monitor, OpenTLS: ccitls.Open}
 			t.Run("rank"+strconv.Itoa(rank), func(t *testing.T) { j.runRank(t, own, rank, opt, f) })
 			own.Close()
 			j.report(j.Exited(rank))

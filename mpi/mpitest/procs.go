@@ -22,8 +22,8 @@ import (
 // rankOf names, in a rank's environment, the test that started it.
 const rankOf = "MPITEST_RANK_OF"
 
-// RunProcs is Run with ranks that are processes, which use shared memory as a real
-// job does. It needs Linux.
+// RunProcs is Run with ranks that are processes, which use the transports of a real
+// job. It needs Linux or macOS.
 //
 // Each rank is the test binary, which runs t again up to this call, and then f. So t
 // must get here under the same name each time, and f shares no memory with it. Ranks

@@ -42,12 +42,9 @@ type hello struct {
 
 func newHello(cfg Config) hello {
 	name, _ := os.Hostname()
-	// Containers may have one name and no socket in common. Other systems have neither file.
-	kernel, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	network, _ := os.Readlink("/proc/self/ns/net")
 	return hello{
 		Version: version, Rank: cfg.Rank, Size: cfg.Size, Process: fmt.Sprintf("process %d on %s", os.Getpid(), name),
-		Nonce: rand.Text(), Host: fmt.Sprint(name, string(kernel), network, os.Getuid()),
+		Nonce: rand.Text(), Host: fmt.Sprint(name, namespace(), os.Getuid()),
 	}
 }
 

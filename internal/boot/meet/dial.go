@@ -5,14 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
-	"slices"
 	"syscall"
 	"time"
+
+	"github.com/rankwire/rankwire/internal/psk"
 )
 
 const (
-	// MinSecret is the length of the shortest secret. Whoever records a meeting
+	// MinSecret is the length of the shortest secret. Whoever poses as the listener
 	// can try guesses at leisure.
 	MinSecret = 16
 	// MaxText bounds a note, and the reason for a rejection.
@@ -58,23 +60,28 @@ func Dial(ctx context.Context, address, secret string, ours Hello, prepare func(
 
 func call(conn net.Conn, secret string, ours Hello, prepare func(Hello) error) (Meeting, error) {
 	_ = conn.SetReadDeadline(time.Now().Add(patience)) // fails only when closed, as the read will
-	theirs, err := readChallenge(conn)
-	if err != nil {
+	if err := readPreamble(conn); err != nil {
 		return Meeting{}, fmt.Errorf("waiting for a greeting: %w", err)
 	}
 	_ = conn.SetReadDeadline(time.Time{})
-	challenge := newChallenge()
-	s := signer{secret, slices.Concat(theirs, challenge)}
-	if _, err := conn.Write(append(challenge, s.record(kindHello, ours.encode())...)); err != nil {
+	if _, err := conn.Write(preamble()); err != nil {
+		return Meeting{}, err
+	}
+	id := rand.Uint64()
+	session, err := psk.Client(conn, id, []byte(secret))
+	if err == nil {
+		_, err = session.Write(record(kindHello, ours.encode()))
+	}
+	if err != nil {
 		return Meeting{}, err
 	}
 	for {
-		if err := s.hearVerdict(conn, prepare); err != nil {
+		if err := hearVerdict(session, id, prepare); err != nil {
 			return Meeting{}, err
 		}
 		answer := kindSeal
-		if _, err = conn.Write(s.record(kindConfirm, nil)); err == nil {
-			answer, _, err = s.read(conn, kindSeal, kindLater)
+		if _, err = session.Write(record(kindConfirm, nil)); err == nil {
+			answer, _, err = read(session, kindSeal, kindLater)
 		}
 		if answer != kindLater {
 			return Meeting{Confirmed: true}, err
@@ -82,8 +89,8 @@ func call(conn net.Conn, secret string, ours Hello, prepare func(Hello) error) (
 	}
 }
 
-func (s signer) hearVerdict(conn net.Conn, prepare func(Hello) error) error {
-	verdict, body, err := s.read(conn, kindAccepted, kindRejected)
+func hearVerdict(session io.Reader, id uint64, prepare func(Hello) error) error {
+	verdict, body, err := read(session, kindAccepted, kindRejected)
 	switch {
 	case err != nil:
 		return err
@@ -91,7 +98,7 @@ func (s signer) hearVerdict(conn net.Conn, prepare func(Hello) error) error {
 		return &RejectedError{Reason: string(body)}
 	}
 	hello, err := parseHello(body)
-	if hello.Meeting = s.id(); err != nil {
+	if hello.Meeting = id; err != nil {
 		return err
 	}
 	return prepare(hello)
@@ -104,7 +111,9 @@ func explain(ctx context.Context, err error) error {
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
+	case errors.Is(err, psk.ErrSecret):
+		return ErrSecret
+	case errors.Is(err, io.EOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET):
 		return errors.New("the listener closed before it had accepted this job")
 	}
 	return err

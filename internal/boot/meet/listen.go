@@ -2,12 +2,14 @@ package meet
 
 import (
 	"context"
-	"errors"
+	"io"
 	"net"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/rankwire/rankwire/internal/psk"
 )
 
 const (
@@ -22,7 +24,7 @@ const (
 // Listener checks callers as they come, and holds those that know the secret for Accept.
 type Listener struct {
 	socket  net.Listener
-	secret  string
+	server  *psk.Server
 	proven  chan caller
 	open    context.Context
 	close   context.CancelFunc
@@ -34,20 +36,24 @@ type Listener struct {
 
 // caller has proved itself, and waits for a verdict.
 type caller struct {
-	conn net.Conn
-	signer
-	hello  Hello
-	answer chan error // of the wait for its confirmation, which also watches the connection
-	later  chan bool  // from Accept: whether it is to be held again
+	conn    net.Conn
+	session io.ReadWriter // inside conn
+	hello   Hello
+	answer  chan error // of the wait for its confirmation, which also watches the connection
+	later   chan bool  // from Accept: whether it is to be held again
 }
 
 // Listen opens a TCP port.
 func Listen(address, secret string) (*Listener, error) {
+	server, err := psk.NewServer(func(uint64) []byte { return []byte(secret) })
+	if err != nil {
+		return nil, err
+	}
 	socket, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{socket: socket, secret: secret, proven: make(chan caller)}
+	l := &Listener{socket: socket, server: server, proven: make(chan caller)}
 	l.open, l.close = context.WithCancel(context.Background())
 	l.working.Go(l.serve)
 	return l, nil
@@ -104,7 +110,7 @@ func (l *Listener) offer(c caller) bool {
 	var err error
 	answered := make(chan struct{})
 	l.working.Go(func() {
-		_, _, err = c.read(c.conn, kindConfirm)
+		_, _, err = read(c.session, kindConfirm)
 		c.answer <- err
 		close(answered)
 	})
@@ -126,23 +132,21 @@ func (l *Listener) offer(c caller) bool {
 
 func (l *Listener) examine(conn net.Conn) (caller, error) {
 	_ = conn.SetDeadline(time.Now().Add(patience)) // fails only when closed, as the write will
-	challenge := newChallenge()
-	if _, err := conn.Write(challenge); err != nil {
+	if _, err := conn.Write(preamble()); err != nil {
 		return caller{}, err
 	}
-	theirs, err := readChallenge(conn)
+	if err := readPreamble(conn); err != nil {
+		return caller{}, err
+	}
+	session, id, err := l.server.Accept(conn)
 	if err != nil {
 		return caller{}, err
 	}
-	c := caller{conn: conn, signer: signer{l.secret, slices.Concat(challenge, theirs)}}
-	_, body, err := c.read(conn, kindHello)
-	if errors.Is(err, ErrSecret) {
-		// Signed without the secret, this fails the dialler's check as its hello failed ours.
-		_, _ = conn.Write(signer{}.record(kindRejected, nil))
-	}
+	c := caller{conn: conn, session: session}
+	_, body, err := read(session, kindHello)
 	if err == nil {
 		c.hello, err = parseHello(body)
-		c.hello.Meeting = c.id()
+		c.hello.Meeting = id
 	}
 	return c, err
 }
@@ -192,7 +196,7 @@ func (c *caller) decide(ours Hello, admit func(string, Hello) error) bool {
 // tell does not wait, since a record fits the socket's buffer.
 func (c *caller) tell(k kind, body []byte) bool {
 	_ = c.conn.SetWriteDeadline(time.Now().Add(patience))
-	_, err := c.conn.Write(c.record(k, body))
+	_, err := c.session.Write(record(k, body))
 	return err == nil
 }
 

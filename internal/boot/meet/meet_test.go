@@ -111,18 +111,43 @@ func TestCallerThatHangsUpIsNotHeldForAccept(t *testing.T) {
 	defer l.Close()
 	ours, theirs := net.Pipe()
 	go func() {
-		_, _ = call(hangsUpAfterWriting{theirs}, secret, hello(""), agree)
+		_, _ = call(hangsUpAfterHello{theirs}, secret, Hello{Size: 1, Contact: make([]byte, longHello)}, agree)
 	}()
 	l.hold(ours)
 	_, err = ours.Write([]byte{0})
 	assert.ErrorIs(t, err, io.ErrClosedPipe)
 }
 
-type hangsUpAfterWriting struct{ net.Conn }
+// longHello is longer than anything in TLS's handshake.
+const longHello = 10_000
 
-func (c hangsUpAfterWriting) Write(b []byte) (int, error) {
-	defer c.Close()
+type hangsUpAfterHello struct{ net.Conn }
+
+func (c hangsUpAfterHello) Write(b []byte) (int, error) {
+	if len(b) > longHello {
+		defer c.Close()
+	}
 	return c.Conn.Write(b)
+}
+
+// tapped records what passes, both ways.
+type tapped struct {
+	net.Conn
+	seen *bytes.Buffer
+}
+
+func (c tapped) Read(b []byte) (int, error)  { return io.TeeReader(c.Conn, c.seen).Read(b) }
+func (c tapped) Write(b []byte) (int, error) { return io.MultiWriter(c.seen, c.Conn).Write(b) }
+
+func TestNeitherHelloTravelsInTheClear(t *testing.T) {
+	l, _ := serving(t, agree)
+	var seen bytes.Buffer
+	_, err := call(tapped{visit(t, l, nil), &seen}, secret, hello("dialler"), agree)
+	require.NoError(t, err)
+	assert.Contains(t, seen.String(), magic)
+	for _, word := range []string{"dialler", "listener", "contact", secret} {
+		assert.NotContains(t, seen.String(), word)
+	}
 }
 
 func TestDiallerLearnsThatTheListenerGaveUpAfterItsVerdict(t *testing.T) {
@@ -153,8 +178,7 @@ func TestWaitsEndWithTheContextOrTheListener(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 
 	waiting := visit(t, l, nil)
-	_, err = readChallenge(waiting)
-	require.NoError(t, err)
+	require.NoError(t, readPreamble(waiting))
 	require.NoError(t, l.Close())
 	_, err = waiting.Read(make([]byte, 1))
 	assert.ErrorIs(t, err, io.EOF)
@@ -173,11 +197,9 @@ func visit(t *testing.T, l *Listener, say []byte) net.Conn {
 
 func TestGarbageAndSilentCallersAreDroppedAndKeepNobodyOut(t *testing.T) {
 	l, meetings := serving(t, agree)
-	stale := signer{secret, append(newChallenge(), newChallenge()...)}
 	for _, garbage := range [][]byte{
 		[]byte("GET / HTTP/1.0\r\n\r\n"),
-		append(newChallenge(), byte(kindHello), 0xff, 0xff, 0xff),
-		append(bytes.Clone(stale.challenges[len(stale.challenges)/2:]), stale.record(kindHello, hello("replayed").encode())...),
+		append(preamble(), record(kindHello, hello("in the clear").encode())...),
 	} {
 		_, _ = io.Copy(io.Discard, visit(t, l, garbage)) // ends when the listener hangs up
 	}
@@ -192,7 +214,7 @@ func TestGarbageAndSilentCallersAreDroppedAndKeepNobodyOut(t *testing.T) {
 
 func TestWhatAnswersInsteadOfAListenerIsNamed(t *testing.T) {
 	for says, want := range map[string]string{
-		magic + "\x01":     "version 1, ours is 2",
+		magic + "\x01":     "version 1, ours is 3",
 		"SSH-2.0-Some\r\n": "not a Rankwire job",
 		"":                 "closed before it had accepted",
 	} {
@@ -212,17 +234,16 @@ func TestWhatAnswersInsteadOfAListenerIsNamed(t *testing.T) {
 
 // FuzzMeeting reads its input as each thing that can come over a connection.
 func FuzzMeeting(f *testing.F) {
-	s := signer{secret: secret}
-	f.Add(newChallenge())
+	f.Add(preamble())
 	f.Add(hello("note").encode())
-	f.Add(s.record(kindHello, hello("note").encode()))
+	f.Add(record(kindHello, hello("note").encode()))
 	f.Add(bytes.Repeat([]byte{0xff}, 50))
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if challenge, err := readChallenge(bytes.NewReader(b)); err == nil {
-			assert.True(t, bytes.HasPrefix(b, challenge))
+		if readPreamble(bytes.NewReader(b)) == nil {
+			assert.True(t, bytes.HasPrefix(b, preamble()))
 		}
-		if k, body, err := s.read(bytes.NewReader(b), kindHello, kindConfirm); err == nil {
-			assert.True(t, bytes.HasPrefix(b, s.record(k, body)))
+		if k, body, err := read(bytes.NewReader(b), kindHello, kindConfirm); err == nil {
+			assert.True(t, bytes.HasPrefix(b, record(k, body)))
 		}
 		if h, err := parseHello(b); err == nil {
 			assert.Equal(t, b, h.encode())

@@ -2,21 +2,19 @@
 // their roots prove that they share a secret, and introduce their sides.
 //
 //	listener                     dialler
-//	  challenge ───────────────▶
-//	  ◀───────────────────────── challenge, signed hello
-//	  signed verdict ──────────▶
-//	  ◀───────────────────────── signed confirmation
-//	  signed seal ─────────────▶
+//	  preamble ────────────────▶
+//	  ◀───────────────────────── preamble
+//	  ◀── TLS, by package psk ─▶
+//	  ◀───────────────────────── hello
+//	  verdict ─────────────────▶
+//	  ◀───────────────────────── confirmation
+//	  seal ────────────────────▶
 //
 // A dialler that is slow to confirm, while another waits, is told to wait for a later verdict.
-// Each signature covers both challenges, so none can be replayed. The dialler
-// signs first, so a stranger who calls gets nothing from which to guess the secret.
+// Only the preambles are in the clear. The identity that the dialler gives TLS is the meeting's id.
 package meet
 
 import (
-	"crypto/hmac"
-	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -24,17 +22,14 @@ import (
 	"slices"
 )
 
-// The magic and the version start a challenge in every version.
+// The magic and the version are the preamble in every version.
 const (
 	magic   = "RWJN"
-	version = 2
+	version = 3
 )
 
-const (
-	nonceSize = 16
-	// maxBody bounds what a stranger can make a listener hold.
-	maxBody = 64 << 10
-)
+// maxBody bounds what the other side can make this one hold.
+const maxBody = 64 << 10
 
 // Errors of a meeting.
 var (
@@ -43,7 +38,7 @@ var (
 	errMalformed = errors.New("the other side is not a Rankwire job")
 )
 
-// kind says what a signed record is.
+// kind says what a record is.
 type kind uint8
 
 const (
@@ -81,72 +76,39 @@ func parseHello(b []byte) (Hello, error) {
 	return Hello{Size: int(size), Note: string(rest[:n]), Contact: rest[n:]}, nil
 }
 
-// newChallenge returns a challenge as it is sent.
-func newChallenge() []byte {
-	var nonce [nonceSize]byte
-	rand.Read(nonce[:])
-	return append(append([]byte(magic), version), nonce[:]...)
-}
+func preamble() []byte { return append([]byte(magic), version) }
 
-func readChallenge(r io.Reader) ([]byte, error) {
-	b := make([]byte, len(magic)+1+nonceSize)
-	preamble, nonce := b[:len(magic)+1], b[len(magic)+1:]
-	switch _, err := io.ReadFull(r, preamble); {
+func readPreamble(r io.Reader) error {
+	b := preamble()
+	switch _, err := io.ReadFull(r, b); {
 	case err != nil:
-		return nil, err
-	case string(preamble[:len(magic)]) != magic:
-		return nil, errMalformed
-	case preamble[len(magic)] != version:
-		return nil, fmt.Errorf("%w: the other's joining protocol is version %d, ours is %d", ErrVersion, preamble[len(magic)], version)
+		return err
+	case string(b[:len(magic)]) != magic:
+		return errMalformed
+	case b[len(magic)] != version:
+		return fmt.Errorf("%w: the other's joining protocol is version %d, ours is %d", ErrVersion, b[len(magic)], version)
 	}
-	_, err := io.ReadFull(r, nonce)
-	return b, err
+	return nil
 }
 
-// signer writes and reads the records of one connection. A record is a kind,
-// 24 bits of length, a body and a signature.
-type signer struct {
-	secret     string
-	challenges []byte // the listener's, then the dialler's
-}
-
-const headerSize = 4
-
-func (s signer) sign(record []byte) []byte {
-	mac := hmac.New(sha256.New, []byte(s.secret))
-	mac.Write(s.challenges)
-	mac.Write(record)
-	return mac.Sum(nil)
-}
-
-func (s signer) record(k kind, body []byte) []byte {
-	b := append(binary.LittleEndian.AppendUint32(nil, uint32(k)|uint32(len(body))<<8), body...)
-	return append(b, s.sign(b)...)
+// record encodes a kind, 24 bits of length and a body.
+func record(k kind, body []byte) []byte {
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(k)|uint32(len(body))<<8), body...)
 }
 
 // read returns the next record, which must be of one of the wanted kinds.
-func (s signer) read(r io.Reader, wanted ...kind) (kind, []byte, error) {
-	b := make([]byte, headerSize)
-	if _, err := io.ReadFull(r, b); err != nil {
+func read(r io.Reader, wanted ...kind) (kind, []byte, error) {
+	var header [4]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return 0, nil, err
 	}
-	k, n := kind(b[0]), int(binary.LittleEndian.Uint32(b)>>8)
+	k, n := kind(header[0]), int(binary.LittleEndian.Uint32(header[:])>>8)
 	if n > maxBody || !slices.Contains(wanted, k) {
 		return 0, nil, errMalformed
 	}
-	b = append(b, make([]byte, n+sha256.Size)...)
-	if _, err := io.ReadFull(r, b[headerSize:]); err != nil {
+	body := make([]byte, n)
+	if _, err := io.ReadFull(r, body); err != nil {
 		return 0, nil, err
 	}
-	if !hmac.Equal(s.sign(b[:headerSize+n]), b[headerSize+n:]) {
-		return 0, nil, ErrSecret
-	}
-	return k, b[headerSize : headerSize+n], nil
-}
-
-// id is random, and the same on both sides. It does not depend on the secret, of
-// which it would otherwise allow guesses.
-func (s signer) id() uint64 {
-	sum := sha256.Sum256(s.challenges)
-	return binary.LittleEndian.Uint64(sum[:])
+	return k, body, nil
 }

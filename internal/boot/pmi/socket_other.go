@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !unix
 
 package pmi
 
@@ -8,13 +8,13 @@ import (
 	"os"
 )
 
-// Pair fails: ranks run as processes only on Linux.
-func Pair() (server, rank *os.File, err error) { return nil, nil, needLinux() }
+// Pair fails: ranks run as processes only on Linux and macOS.
+func Pair() (server, rank *os.File, err error) { return nil, nil, needUnix() }
 
-func inherit(int) (socket *os.File, peer int, err error) { return nil, 0, needLinux() }
+func inherit(int) (socket *os.File, peer int, err error) { return nil, 0, needUnix() }
 
-func needLinux() error {
-	return fmt.Errorf("%w: ranks run as processes only on Linux", errors.ErrUnsupported)
+func needUnix() error {
+	return fmt.Errorf("%w: ranks run as processes only on Linux and macOS", errors.ErrUnsupported)
 }
 
 func writeWith(*os.File, string, *os.File) error { return errors.ErrUnsupported }

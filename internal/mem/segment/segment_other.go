@@ -1,10 +1,10 @@
-//go:build !linux
+//go:build !linux || portable
 
 package segment
 
 import "errors"
 
-// New returns heap memory, since all ranks are in this process. The allocator aligns
+// New returns heap memory, which no other process can map. The allocator aligns
 // a block of this size for any element.
 func New(size int) (Segment, Ref, error) {
 	return Segment{Data: make([]byte, size, max(size, 64)), FD: -1}, Ref{}, nil

@@ -16,6 +16,7 @@ const prefix = "RANKWIRE_"
 // choice to the component concerned.
 type Settings struct {
 	BTL              []string
+	Encrypt          bool
 	ShmEagerLimit    int
 	ShmRDMA          bool
 	IfInclude        []string
@@ -43,6 +44,7 @@ type variable struct {
 func (s *Settings) variables() []variable {
 	return []variable{
 		{"BTL", listOf(&s.BTL, "self", "shm", "ucx", "cci-tcp", "cci-sock")},
+		{"ENCRYPT", boolean(&s.Encrypt)},
 		{"SHM_EAGER_LIMIT", size(&s.ShmEagerLimit, 1, 1<<20)},
 		{"SHM_RDMA", boolean(&s.ShmRDMA)},
 		{"IF_INCLUDE", words(&s.IfInclude)},
@@ -84,6 +86,9 @@ func Load(getenv func(string) string) (Settings, error) {
 			return Settings{}, fmt.Errorf("%s%s=%q: %w", prefix, v.name, text, err)
 		}
 	}
+	if i := slices.IndexFunc(s.BTL, s.Forbids); i >= 0 {
+		return Settings{}, fmt.Errorf("%[1]sENCRYPT is on, and %[2]s, which %[1]sBTL names, cannot encrypt: use cci-tcp", prefix, s.BTL[i])
+	}
 	switch {
 	case s.Stall == unset && s.Check:
 		s.Stall = 2 * time.Second
@@ -91,6 +96,11 @@ func Load(getenv func(string) string) (Settings, error) {
 		s.Stall = 30 * time.Second
 	}
 	return s, nil
+}
+
+// Forbids reports whether a transport would carry in the clear what is to be encrypted.
+func (s Settings) Forbids(transport string) bool {
+	return s.Encrypt && !slices.Contains([]string{"self", "shm", "cci-tcp"}, transport)
 }
 
 // unset marks a setting whose default depends on another.

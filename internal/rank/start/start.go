@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 
+	"github.com/rankwire/rankwire/btl/cci/ccitls"
 	"github.com/rankwire/rankwire/internal/boot"
 	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/internal/boot/pmix"
@@ -68,7 +69,7 @@ func options() (wireup.Options, error) {
 	if err != nil {
 		return wireup.Options{}, fmt.Errorf("%w: %w", pml.ErrInvalid, err)
 	}
-	return wireup.Options{Settings: s, Exit: os.Exit}, nil
+	return wireup.Options{Settings: s, OpenTLS: ccitls.Open, Exit: os.Exit}, nil
 }
 
 func connectPMI() (boot.Launcher, *pmi.Spawn, error) {

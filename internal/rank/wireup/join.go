@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -55,7 +56,7 @@ func decodeIdentity(b []byte) (identity, error) {
 }
 
 func (r *Rank) terms() string {
-	return fmt.Sprintf("RANKWIRE_COLL=%q and RANKWIRE_CHECK=%t", r.Settings.Coll, r.Settings.Check)
+	return fmt.Sprintf("RANKWIRE_COLL=%q, RANKWIRE_CHECK=%t and RANKWIRE_ENCRYPT=%t", r.Settings.Coll, r.Settings.Check, r.Settings.Encrypt)
 }
 
 func (r *Rank) privateKey() (*ecdh.PrivateKey, error) {
@@ -78,9 +79,18 @@ func (r *Rank) Introduce() ([]byte, error) {
 func (r *Rank) openForJoining() error {
 	r.opening.Lock()
 	defer r.opening.Unlock()
-	return r.open(slices.DeleteFunc(r.transports(), func(t transport) bool {
-		return t.name != "shm" && t.name != "cci-tcp" || slices.ContainsFunc(r.modules, func(m opened) bool { return m.name == t.name })
+	err := r.open(slices.DeleteFunc(r.transports(), func(t transport) bool {
+		return t.name != onOneHost() && t.name != "cci-tcp" || slices.ContainsFunc(r.modules, func(m opened) bool { return m.name == t.name })
 	}))
+	for i, m := range r.modules {
+		if tcp, ok := m.module.(interface{ ListenOnAll() error }); ok && err == nil && platform.Portable {
+			r.Engine.Use(func() {
+				err = tcp.ListenOnAll()
+				r.modules[i].address = m.module.Address()
+			})
+		}
+	}
+	return err
 }
 
 // Learn lets this rank dial the one that gave an introduction, and be dialled by its job.

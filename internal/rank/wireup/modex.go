@@ -7,7 +7,7 @@ import (
 )
 
 // version is the first byte of all that a rank publishes, in every release.
-const version = 2
+const version = 3
 
 func checkVersion(published []byte) error {
 	switch {

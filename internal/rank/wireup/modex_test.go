@@ -8,7 +8,7 @@ import (
 
 func TestModexOfAnotherVersionIsRefusedByName(t *testing.T) {
 	_, err := decodeModex([]byte{version + 1})
-	require.ErrorContains(t, err, "it speaks start-up protocol 3 and this rank 2")
+	require.ErrorContains(t, err, "it speaks start-up protocol 4 and this rank 3")
 }
 
 func FuzzModex(f *testing.F) {

@@ -2,6 +2,7 @@ package wireup
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/rankwire/rankwire/btl/self"
 	"github.com/rankwire/rankwire/btl/shm"
 	"github.com/rankwire/rankwire/btl/ucx"
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/pml"
 )
 
@@ -28,8 +30,11 @@ func (r *Rank) transports() []transport {
 	s, local := r.Settings, r.localRanks()
 	remote := local < len(r.Hosts)
 	network := cci.Options{Include: s.IfInclude, Exclude: s.IfExclude, EagerLimit: s.CCIEagerLimit, Keepalive: s.Keepalive}
-	return []transport{
-		{"shm", false, local > 1 && r.Hub == nil, func(cfg btl.Config) (btl.Module, error) {
+	tcp, neighbours := network, local > 1 && r.Hub == nil
+	// Where cci-tcp only stands in for shm, no other host is to reach it.
+	tcp.Loopback = platform.Portable && !remote && len(s.BTL) == 0
+	all := []transport{
+		{"shm", false, neighbours && !platform.Portable, func(cfg btl.Config) (btl.Module, error) {
 			opt := shm.Options{EagerLimit: s.ShmEagerLimit, NoRDMA: !s.ShmRDMA, LocalRanks: local, Launcher: r.launcherPID()}
 			if opt.EagerLimit == 0 && r.oversubscribedHere() {
 				opt.EagerLimit = oversubscribedEagerLimit
@@ -39,21 +44,34 @@ func (r *Rank) transports() []transport {
 			}
 			return shm.Open(cfg, opt)
 		}},
-		{"ucx", true, remote && ucx.HasDevice(), func(cfg btl.Config) (btl.Module, error) {
+		{"ucx", true, remote && !s.Encrypt && ucx.HasDevice(), func(cfg btl.Config) (btl.Module, error) {
 			return ucx.Open(cfg, ucx.Options{Library: s.UCXLibrary})
 		}},
-		{"cci-tcp", true, remote, func(cfg btl.Config) (btl.Module, error) { return cci.OpenTCP(cfg, network) }},
+		{"cci-tcp", true, remote || neighbours && platform.Portable, func(cfg btl.Config) (btl.Module, error) {
+			if s.Encrypt {
+				return r.OpenTLS(cfg, tcp)
+			}
+			return cci.OpenTCP(cfg, tcp)
+		}},
 		{"cci-sock", true, false, func(cfg btl.Config) (btl.Module, error) { return cci.OpenSock(cfg, network) }},
 	}
+	for i, t := range all {
+		if s.Forbids(t.name) {
+			all[i].open = func(btl.Config) (btl.Module, error) {
+				return nil, errors.New("it cannot encrypt, and RANKWIRE_ENCRYPT is on")
+			}
+		}
+	}
+	return all
 }
 
 // oversubscribedEagerLimit is the network's, since context switches make a handshake as slow as there.
 const oversubscribedEagerLimit = 64 << 10
 
-// SharesMemory reports whether the settings let ranks of one host map each other's memory.
+// SharesMemory reports whether the build and the settings let ranks of one host map each other's memory.
 func (r *Rank) SharesMemory() bool {
 	asked := r.Settings.BTL
-	return len(asked) == 0 || slices.Contains(asked, "shm") || slices.Equal(asked, []string{"self"})
+	return !platform.Portable && (len(asked) == 0 || slices.Contains(asked, "shm") || slices.Equal(asked, []string{"self"}))
 }
 
 func (r *Rank) openModules() error {
@@ -69,10 +87,18 @@ func (r *Rank) openModules() error {
 	case r.localRanks() < len(r.Hosts) && !slices.ContainsFunc(chosen, func(t transport) bool { return t.network }):
 		return fmt.Errorf("%w: RANKWIRE_BTL=%s does not reach the ranks on other hosts: add cci-tcp", pml.ErrInvalid, list)
 	case len(r.Hosts) > 1 && len(chosen) == 0 && r.Hub == nil:
-		return fmt.Errorf("%w: RANKWIRE_BTL=%s does not reach the other ranks: add shm", pml.ErrInvalid, list)
+		return fmt.Errorf("%w: RANKWIRE_BTL=%s does not reach the other ranks: add %s", pml.ErrInvalid, list, onOneHost())
 	}
 	r.add(hub.Open(r.moduleConfig()))
 	return r.open(chosen)
+}
+
+// onOneHost names the transport between the processes of a host.
+func onOneHost() string {
+	if platform.Portable {
+		return "cci-tcp"
+	}
+	return "shm"
 }
 
 func (r *Rank) moduleConfig() btl.Config {

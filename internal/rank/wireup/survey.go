@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/cci"
 	"github.com/rankwire/rankwire/btl/self"
 	"github.com/rankwire/rankwire/internal/rank/settings"
 )
@@ -21,7 +22,8 @@ type Finding struct {
 
 // Survey opens each module twice, and connects the two, since limits belong to a lane.
 func Survey(s settings.Settings) []Finding {
-	r, hub := &Rank{Options: Options{Settings: s}, Hosts: []int{0, 0}}, new(self.Hub)
+	// Encryption changes no limit, and rankrun has no TLS.
+	r, hub := &Rank{Options: Options{Settings: s, OpenTLS: cci.OpenTCP}, Hosts: []int{0, 0}}, new(self.Hub)
 	own := transport{name: "self", open: func(cfg btl.Config) (btl.Module, error) { return hub.Open(cfg), nil }}
 	var findings []Finding
 	for _, t := range slices.Insert(r.transports(), 0, own) {

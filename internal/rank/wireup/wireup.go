@@ -3,17 +3,15 @@
 package wireup
 
 import (
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/cci"
 	"github.com/rankwire/rankwire/btl/self"
 	"github.com/rankwire/rankwire/internal/boot"
 	"github.com/rankwire/rankwire/internal/boot/oob"
@@ -35,6 +33,8 @@ type Options struct {
 	Hub *self.Hub
 	// Monitor is set if the job's monitor is in this process.
 	Monitor *monitor.Monitor
+	// OpenTLS is ccitls.Open, which rankrun, and so this package, must not import.
+	OpenTLS func(btl.Config, cci.Options) (btl.Module, error)
 	// Exit ends the rank, after Abort.
 	Exit func(code int)
 }
@@ -100,83 +100,6 @@ func (r *Rank) WorldID() uint64 { return r.Self.Job << 1 }
 
 func rankKey(what string, rank int32) string {
 	return "rankwire-" + what + "-" + strconv.Itoa(int(rank))
-}
-
-// The job info is what rank 0 decides for the job: version:1 oversubscribed:1 id:8 secret:32.
-const (
-	jobInfoKey  = "rankwire-charter" // the same in every release, so that a rank of another finds the version
-	jobInfoSize = 42
-)
-
-// meet agrees with the other ranks on the job's id and secret, and on who is where.
-func (r *Rank) meet() error {
-	info := make([]byte, jobInfoSize)
-	rand.Read(info)
-	info[0], info[1] = version, 0
-	if r.Launcher != nil {
-		r.Self.Rank = int32(r.Launcher.Rank())
-		var err error
-		if r.Hosts, err = r.findHosts(); err != nil {
-			return err
-		}
-		if r.oversubscribedHere() {
-			info[1] = 1
-		}
-		if info, err = r.shareJobInfo(info); err != nil {
-			return err
-		}
-	}
-	r.Oversubscribed, r.Self.Job, r.secret = info[1] == 1, binary.LittleEndian.Uint64(info[2:]), info[10:]
-	return nil
-}
-
-func (r *Rank) shareJobInfo(proposal []byte) ([]byte, error) {
-	// Where rank 0 may be dead, all propose, and rankrun keeps the last.
-	if r.Self.Rank == 0 || r.Launcher.KeepGoing() {
-		if err := r.Launcher.Put(jobInfoKey, proposal); err != nil {
-			return nil, err
-		}
-	}
-	if err := r.Launcher.Barrier(); err != nil {
-		return nil, err
-	}
-	info, err := r.Launcher.Get(0, jobInfoKey)
-	if err != nil {
-		return nil, fmt.Errorf("rank 0 does not seem to be a Rankwire program: %w", err)
-	}
-	if err := checkVersion(info); err != nil {
-		return nil, fmt.Errorf("rank 0: %w", err)
-	}
-	if len(info) != jobInfoSize {
-		return nil, errors.New("rank 0 published malformed job info")
-	}
-	return info, nil
-}
-
-// findHosts asks every rank, where the launcher does not say.
-func (r *Rank) findHosts() ([]int, error) {
-	if hosts := r.Launcher.Hosts(); hosts != nil {
-		return hosts, nil
-	}
-	name, err := os.Hostname()
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(r.Launcher.Put(rankKey("host", r.Self.Rank), []byte(name)), r.Launcher.Barrier()); err != nil {
-		return nil, err
-	}
-	hosts, numbers := make([]int, r.Launcher.Size()), map[string]int{}
-	for rank := range hosts {
-		name, err := r.Launcher.Get(rank, rankKey("host", int32(rank)))
-		if err != nil {
-			return nil, err
-		}
-		if _, known := numbers[string(name)]; !known {
-			numbers[string(name)] = len(numbers)
-		}
-		hosts[rank] = numbers[string(name)]
-	}
-	return hosts, nil
 }
 
 func (r *Rank) localRanks() (n int) {

@@ -31,6 +31,8 @@ type Config struct {
 	btl.Config
 	// Network is link.NewTCP or link.NewUDP.
 	Network func(*link.Clock) (link.Network, error)
+	// Cipher is nil for links in the clear.
+	Cipher link.Cipher
 	// MaxSend is the largest message that this side sends or takes.
 	MaxSend int
 	// Keepalive is the time within which a silent peer is given up.

@@ -64,6 +64,9 @@ func (e *Endpoint) Connect(peer btl.Name, from netip.Addr, to netip.AddrPort, pa
 	if err != nil {
 		return nil, err
 	}
+	if e.cfg.Cipher != nil {
+		l = e.cfg.Cipher.Dialled(l, secret)
+	}
 	c := e.newConn(l, awaitGreeting, e.DialTime())
 	c.peer, c.handler = peer, h
 	c.handshake.secret, c.handshake.payload = secret, bytes.Clone(payload)
@@ -73,6 +76,9 @@ func (e *Endpoint) Connect(peer btl.Name, from netip.Addr, to netip.AddrPort, pa
 func (e *Endpoint) greet(l link.Link) {
 	if len(e.strangers) == MaxStrangers {
 		e.strangers[0].release(ErrSilent)
+	}
+	if e.cfg.Cipher != nil {
+		l = e.cfg.Cipher.Accepted(l)
 	}
 	c := e.newConn(l, awaitRequest, min(e.cfg.Keepalive, maxGreetTime))
 	e.strangers = append(e.strangers, c)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rankwire/rankwire/btl"
 	"github.com/rankwire/rankwire/btl/cci/internal/link"
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 const patience = 30 * time.Second
@@ -28,6 +29,9 @@ type world struct {
 
 func onBoth(t *testing.T, test func(w *world)) {
 	for _, protocol := range []string{"tcp", "udp"} {
+		if protocol == "udp" && platform.Portable {
+			continue
+		}
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
 			w := &world{T: t, protocol: protocol}

@@ -17,6 +17,7 @@ import (
 	"github.com/rankwire/rankwire/btl/cci/internal/link"
 	"github.com/rankwire/rankwire/btl/cci/internal/netif"
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 // disguised is a network whose addresses 10.x.y.z are really 127.x.y.z, so that
@@ -81,7 +82,9 @@ func (c *cluster) open(t *testing.T, cfg btl.Config) btl.Module {
 
 func onBoth(t *testing.T, test func(*testing.T, *cluster)) {
 	t.Run("tcp", func(t *testing.T) { test(t, &cluster{}) })
-	t.Run("udp", func(t *testing.T) { test(t, &cluster{datagram: true}) })
+	if !platform.Portable {
+		t.Run("udp", func(t *testing.T) { test(t, &cluster{datagram: true}) })
+	}
 }
 
 func TestSeveralLanesKeepTheContract(t *testing.T) {

@@ -5,6 +5,7 @@ package lanes
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rankwire/rankwire/btl"
@@ -24,7 +25,9 @@ type Config struct {
 	Name       string
 	Datagram   bool
 	Network    func(*link.Clock) (link.Network, error)
+	Cipher     link.Cipher // nil for lanes in the clear
 	Host       *netif.Host
+	Loopback   bool // listen only there, until ListenOnAll
 	EagerLimit int
 	Keepalive  time.Duration
 }
@@ -33,7 +36,7 @@ type Config struct {
 type Module struct {
 	cfg     Config
 	ep      *core.Endpoint
-	address []byte
+	address wire.Address
 	sink    btl.Sink
 	peers   shrink.Map[btl.Name, *peer]
 	closed  bool
@@ -44,36 +47,60 @@ func Open(cfg Config) (*Module, error) {
 	m := &Module{cfg: cfg}
 	var err error
 	m.ep, err = core.Open(core.Config{
-		Config: cfg.Config, Network: cfg.Network, Keepalive: cfg.Keepalive, Request: m.requested,
+		Config: cfg.Config, Network: cfg.Network, Cipher: cfg.Cipher, Keepalive: cfg.Keepalive, Request: m.requested,
 		MaxSend: max(min(cfg.EagerLimit, core.MaxSend-headroom)+headroom, 4<<10),
 	})
 	if err != nil {
 		return nil, err
 	}
-	address := wire.Address{Datagram: cfg.Datagram, Place: cfg.Host.Place}
+	m.address = wire.Address{Datagram: cfg.Datagram, Encrypted: cfg.Cipher != nil, Place: cfg.Host.Place}
+	first := cfg.Host.Chosen
+	if i := slices.IndexFunc(cfg.Host.All, func(a netif.Addr) bool { return a.IP().IsLoopback() }); cfg.Loopback && i >= 0 {
+		first = cfg.Host.All[i : i+1]
+	}
+	if err := m.listen(first); err != nil {
+		return nil, errors.Join(err, m.ep.Close())
+	}
+	return m, nil
+}
+
+// ListenOnAll ends Config.Loopback, and so changes the module's address.
+func (m *Module) ListenOnAll() error {
+	if m.closed {
+		return btl.ErrClosed
+	}
+	if err := m.listen(m.cfg.Host.Chosen); err != nil {
+		return fmt.Errorf("%s: %w", m.cfg.Name, link.WithRemedy(err))
+	}
+	return nil
+}
+
+func (m *Module) listen(addrs []netif.Addr) error {
 	var failures []error
-	for _, a := range cfg.Host.Chosen {
+	for _, a := range addrs {
+		if slices.ContainsFunc(m.address.Listeners, func(l wire.Listener) bool { return l.At.Addr() == a.IP() && l.Interface == a.Interface }) {
+			continue
+		}
 		// An address may be listed and yet unusable, as IPv6 ones are at first.
 		at, err := m.ep.Listen(a.IP())
 		if err == nil {
-			address.Listeners = append(address.Listeners, wire.Listener{At: at, Interface: a.Interface})
+			m.address.Listeners = append(m.address.Listeners, wire.Listener{At: at, Interface: a.Interface})
 			continue
 		}
 		err = fmt.Errorf("listening on %s (%v): %w", a.Name, a.IP(), err)
 		if link.LimitOf(err) != 0 { // going on would leave a sound interface unused for good
-			return nil, errors.Join(err, m.ep.Close())
+			return err
 		}
 		failures = append(failures, err)
 	}
-	if len(address.Listeners) == 0 {
-		return nil, errors.Join(append(failures, m.ep.Close())...)
+	if len(m.address.Listeners) == 0 {
+		return errors.Join(failures...)
 	}
-	m.address = address.Append(nil)
-	return m, nil
+	return nil
 }
 
 func (m *Module) Name() string       { return m.cfg.Name }
-func (m *Module) Address() []byte    { return m.address }
+func (m *Module) Address() []byte    { return m.address.Append(nil) }
 func (m *Module) Arm(btl.Alert) bool { return m.ep.Arm() }
 func (m *Module) Disarm()            { m.ep.Disarm() }
 
@@ -107,6 +134,8 @@ func (m *Module) Dial(name btl.Name, address []byte) error {
 		return m.unreachable(name, fmt.Errorf("its address: %w", err))
 	case theirs.Datagram != m.cfg.Datagram:
 		return m.unreachable(name, errors.New("its address is for the other cci transport"))
+	case theirs.Encrypted != m.address.Encrypted:
+		return m.unreachable(name, errors.New("only one of the two ranks encrypts"))
 	case name == m.cfg.Self:
 		return m.unreachable(name, errors.New("that is this rank"))
 	}

@@ -1,10 +1,11 @@
+//go:build !portable
+
 package link
 
 import (
 	"errors"
 	"net/netip"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,8 +15,6 @@ import (
 const (
 	// acceptBurst bounds the new links of one listener in one Poll.
 	acceptBurst = 16
-	// acceptPause is how long a listener rests when it can neither accept nor refuse.
-	acceptPause = 50 * time.Millisecond
 	noReserve   = -1
 )
 
@@ -72,9 +71,7 @@ func (n *tcpNetwork) refuseWithReserve(listener *socket, limit wire.Limit) error
 
 func refuse(fd int, limit wire.Limit) {
 	if limit != 0 {
-		record := wire.Greeting{Limit: limit}.Append(make([]byte, wire.HeaderSize))
-		wire.PutHeader(record, wire.KindGreeting, len(record)-wire.HeaderSize)
-		_, _ = send(fd, record) // without it the dialler tries again too
+		_, _ = send(fd, wire.Greeting{Limit: limit}.Record()) // without it the dialler tries again too
 	}
 	unix.Close(fd)
 }

@@ -5,12 +5,16 @@ package link
 import (
 	"errors"
 	"net/netip"
+	"time"
 
 	"github.com/rankwire/rankwire/btl/cci/internal/sendq"
 )
 
 // ErrEnded says that the other side had the link, and has it no more.
 var ErrEnded = errors.New("the peer ended the connection")
+
+// acceptPause is how long a listener rests when it can neither accept nor refuse.
+const acceptPause = 50 * time.Millisecond
 
 // Network is the sockets of one transport.
 type Network interface {
@@ -38,12 +42,19 @@ type Link interface {
 	Trust()
 	// Flush sends what the network will take. It never calls the receiver.
 	Flush()
-	// Undelivered counts the bytes that the peer may not have yet.
+	// Undelivered counts the bytes that the peer may not have yet. It is called
+	// only when nothing more will be queued.
 	Undelivered() int
 	// Shutdown ends the sending, and the use of the queue, but keeps acknowledging.
 	Shutdown()
 	// Close releases the link. The receiver is not called again.
 	Close()
+}
+
+// Cipher encrypts links that have not been started.
+type Cipher interface {
+	Dialled(l Link, secret []byte) Link
+	Accepted(l Link) Link
 }
 
 // Receiver is the user of a link. It is called only from Network.Poll and

@@ -3,12 +3,8 @@
 package netif
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"net/netip"
-	"os"
-	"strconv"
-	"strings"
 
 	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
@@ -51,23 +47,4 @@ func Discover(include, exclude []string) (*Host, error) {
 		return nil, err
 	}
 	return &Host{Place: place(), All: all, Chosen: chosen, Source: routeSource}, nil
-}
-
-func bandwidth(name string, loopback bool) int64 {
-	if loopback {
-		return loopbackBandwidth
-	}
-	text, _ := os.ReadFile("/sys/class/net/" + name + "/speed")
-	if speed, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32); err == nil && speed > 0 {
-		return speed * megabit
-	}
-	return unknownBandwidth
-}
-
-// place is the same for all hosts that have no /proc. Their addresses then tell them apart.
-func place() wire.Place {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
-	sum := sha256.Sum256(append(boot, namespace...))
-	return wire.Place(sum[:])
 }

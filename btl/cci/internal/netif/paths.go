@@ -57,7 +57,8 @@ func (h *Host) owns(ip netip.Addr) bool {
 // tell apart virtual machines that were resumed from one snapshot.
 func (h *Host) shares(peer wire.Address) bool {
 	foreign := func(l wire.Listener) bool { return !h.owns(l.At.Addr()) }
-	return peer.Place == h.Place && len(peer.Listeners) > 0 && !slices.ContainsFunc(peer.Listeners, foreign)
+	unknown := peer.Place == wire.Place{} || h.Place == wire.Place{}
+	return (unknown || peer.Place == h.Place) && len(peer.Listeners) > 0 && !slices.ContainsFunc(peer.Listeners, foreign)
 }
 
 // sourceFor picks our end of the path to a listener on another host.

@@ -1,13 +1,19 @@
+//go:build !portable
+
 package netif
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/binary"
 	"net/netip"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/rankwire/rankwire/btl/cci/internal/wire"
 )
 
 // Package net would link the C library into rankrun, which opens the modules and must
@@ -86,4 +92,23 @@ func routeSource(to netip.AddrPort) (netip.Addr, error) {
 	default:
 		return netip.Addr{}, err
 	}
+}
+
+func bandwidth(name string, loopback bool) int64 {
+	if loopback {
+		return loopbackBandwidth
+	}
+	text, _ := os.ReadFile("/sys/class/net/" + name + "/speed")
+	if speed, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 32); err == nil && speed > 0 {
+		return speed * megabit
+	}
+	return unknownBandwidth
+}
+
+// place is the same for all hosts that have no /proc. Their addresses then tell them apart.
+func place() wire.Place {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/thread-self/ns/net")
+	sum := sha256.Sum256(append(boot, namespace...))
+	return wire.Place(sum[:])
 }

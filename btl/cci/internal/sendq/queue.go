@@ -34,6 +34,9 @@ type Queue struct {
 // New returns an empty queue that takes its blocks from pool.
 func New(pool *Pool) *Queue { return &Queue{pool: pool} }
 
+// Sibling returns an empty queue that shares q's pool.
+func (q *Queue) Sibling() *Queue { return New(q.pool) }
+
 // Reserve appends n bytes, which the caller fills before the link next runs.
 func (q *Queue) Reserve(n int) []byte {
 	var last *segment

@@ -8,7 +8,7 @@ import (
 // MaxListeners bounds the listeners in an Address.
 const MaxListeners = 255
 
-// Place identifies one network namespace of one running kernel.
+// Place identifies one network namespace of one running kernel. It is zero where the system cannot tell.
 type Place [16]byte
 
 // Listener is one socket at which a rank can be dialled.
@@ -20,13 +20,14 @@ type Listener struct {
 // Address is what a rank publishes.
 type Address struct {
 	Datagram  bool // cci-sock, not cci-tcp
+	Encrypted bool
 	Place     Place
 	Listeners []Listener
 }
 
 // Append encodes a.
 func (a Address) Append(b []byte) []byte {
-	b = append(appendFlag(appendPreamble(b), a.Datagram), a.Place[:]...)
+	b = append(appendFlag(appendFlag(appendPreamble(b), a.Datagram), a.Encrypted), a.Place[:]...)
 	b = append(b, byte(len(a.Listeners)))
 	for _, l := range a.Listeners {
 		b = append(appendFlag(b, l.At.Addr().Is6()), l.At.Addr().AsSlice()...)
@@ -40,7 +41,7 @@ func (a Address) Append(b []byte) []byte {
 func ParseAddress(b []byte) (Address, error) {
 	r := reader{rest: b}
 	r.preamble()
-	a := Address{Datagram: r.flag(), Place: Place(r.bytes(len(Place{})))}
+	a := Address{Datagram: r.flag(), Encrypted: r.flag(), Place: Place(r.bytes(len(Place{})))}
 	for range r.u8() {
 		size := 4
 		if r.flag() {

@@ -31,6 +31,13 @@ func (g Greeting) Append(b []byte) []byte {
 	return append(append(appendPreamble(b), g.Nonce[:]...), byte(g.Limit))
 }
 
+// Record encodes g with its header.
+func (g Greeting) Record() []byte {
+	b := g.Append(make([]byte, HeaderSize))
+	PutHeader(b, KindGreeting, len(b)-HeaderSize)
+	return b
+}
+
 // ParseGreeting is the inverse of Greeting.Append.
 func ParseGreeting(b []byte) (Greeting, error) {
 	r := reader{rest: b}

@@ -9,7 +9,7 @@ import (
 )
 
 // Version changes with any change to a format.
-const Version = 2
+const Version = 3
 
 // magic and the version start whatever a stranger sees first, in every version.
 const (

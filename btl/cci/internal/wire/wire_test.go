@@ -62,7 +62,7 @@ func FuzzOpen(f *testing.F) {
 }
 
 func FuzzAddress(f *testing.F) {
-	fuzzParser(f, ParseAddress, 0, Address{}, Address{true, Place{1}, []Listener{
+	fuzzParser(f, ParseAddress, 0, Address{}, Address{true, true, Place{1}, []Listener{
 		{netip.MustParseAddrPort("127.0.0.1:9"), 1}, {netip.MustParseAddrPort("[fd00::1]:65535"), 70000},
 	}})
 }
@@ -117,7 +117,7 @@ func TestAnotherVersionIsNamed(t *testing.T) {
 	b[len(magic)]++
 	_, err := ParseGreeting(b[:preambleSize])
 	require.ErrorIs(t, err, ErrVersion)
-	assert.ErrorContains(t, err, "version 3, ours is 2")
+	assert.ErrorContains(t, err, "version 4, ours is 3")
 }
 
 func TestOversizeConnectPayloadIsMalformed(t *testing.T) {

@@ -1,4 +1,4 @@
-//go:build ucx && cgo && linux
+//go:build ucx && cgo && linux && !portable
 
 // Starts UCX's operations, and queues their events.
 

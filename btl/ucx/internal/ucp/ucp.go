@@ -1,4 +1,4 @@
-//go:build ucx && cgo && linux
+//go:build ucx && cgo && linux && !portable
 
 // Package ucp binds the part of UCX's UCP interface that the module needs.
 //

@@ -1,3 +1,5 @@
+//go:build unix
+
 package pmi
 
 import (
@@ -12,7 +14,7 @@ import (
 // Pair returns the two ends of a rank's socket. The caller passes rank to the process
 // that it starts, closes it, and serves the other end.
 func Pair() (server, rank *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	fds, err := socketPair()
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
@@ -33,12 +35,11 @@ func inherit(fd int) (socket *os.File, peer int, err error) {
 	if flags&unix.FD_CLOEXEC != 0 {
 		return nil, 0, errors.New("it was not inherited")
 	}
-	cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err != nil {
+	if peer, err = peerOf(fd); err != nil {
 		return nil, 0, err
 	}
 	unix.CloseOnExec(fd)
-	return os.NewFile(uintptr(fd), "pmi"), int(cred.Pid), nil
+	return os.NewFile(uintptr(fd), "pmi"), peer, nil
 }
 
 // writeWith sends text, and a copy of a descriptor with it.
@@ -50,7 +51,7 @@ func writeWith(socket *os.File, text string, passed *os.File) error {
 	rights := unix.UnixRights(int(passed.Fd()))
 	waitErr := raw.Write(func(fd uintptr) bool {
 		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-			err = unix.Sendmsg(int(fd), []byte(text), rights, nil, unix.MSG_NOSIGNAL)
+			err = unix.Sendmsg(int(fd), []byte(text), rights, nil, sendFlags)
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
@@ -62,22 +63,33 @@ func (s *Socket) Read(p []byte) (n int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	extra, size := make([]byte, unix.CmsgSpace(4)), 0
+	var passed []int
 	waitErr := raw.Read(func(fd uintptr) bool {
-		n, size, _, _, err = unix.Recvmsg(int(fd), p, extra, unix.MSG_CMSG_CLOEXEC) // it never blocks, so no EINTR
+		n, passed, err = receive(int(fd), p) // it never blocks, so no EINTR
 		return !errors.Is(err, unix.EAGAIN)
 	})
 	if err = cmp.Or(waitErr, err); err != nil || n == 0 {
 		return 0, cmp.Or(err, io.EOF)
 	}
+	for _, fd := range passed {
+		_ = unix.SetNonblock(fd, true) // so that Close ends a Read
+		s.TakeOOB().Close()
+		s.passed = os.NewFile(uintptr(fd), "oob")
+	}
+	return n, nil
+}
+
+// recvmsg reads into p, and returns the descriptors that came with the bytes.
+func recvmsg(fd int, p []byte, flags int) (n int, passed []int, err error) {
+	extra := make([]byte, unix.CmsgSpace(4))
+	n, size, _, _, err := unix.Recvmsg(fd, p, extra, flags)
+	if err != nil {
+		return 0, nil, err
+	}
 	messages, _ := unix.ParseSocketControlMessage(extra[:size])
 	for _, m := range messages {
 		fds, _ := unix.ParseUnixRights(&m)
-		for _, fd := range fds {
-			_ = unix.SetNonblock(fd, true) // so that Close ends a Read
-			s.TakeOOB().Close()
-			s.passed = os.NewFile(uintptr(fd), "oob")
-		}
+		passed = append(passed, fds...)
 	}
-	return n, nil
+	return n, passed, nil
 }

@@ -36,7 +36,7 @@ func runs() map[string][]string {
 
 func TestProcessesEveryExamplePassesTheCheckSilently(t *testing.T) {
 	bin := t.TempDir()
-	output, err := exec.Command("go", "build", "-ldflags=-w", "-o", bin, "../cmd/rankrun", "./...").CombinedOutput()
+	output, err := jobtest.Build("-ldflags=-w", "-o", bin, "../cmd/rankrun", "./...").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	// start returns the first line of output, and a function that judges the job.
 	start := func(t *testing.T, ranks, name, args string) (string, func()) {

@@ -1,26 +1,11 @@
+//go:build !portable
+
 package launcher
 
 import (
 	"net/netip"
-	"strings"
-	"sync"
 	"syscall"
 )
-
-// localNames returns a test for the names of this machine. It asks no name server, since
-// a name may be an alias that only ssh knows. A name with a user is never local.
-func localNames(hostname string) func(name string) bool {
-	hostname = strings.ToLower(hostname)
-	short, _, _ := strings.Cut(hostname, ".")
-	addresses := sync.OnceValue(localAddresses)
-	return func(name string) bool {
-		if address, err := netip.ParseAddr(name); err == nil {
-			return name == "127.0.0.1" || name == "::1" || addresses()[address]
-		}
-		name = strings.ToLower(name)
-		return name == "localhost" || name == hostname || name == short
-	}
-}
 
 // localAddresses does without package net, which would link rankrun against the C library
 // and so keep --preload-binary from working on unlike hosts. What it misses goes through ssh.

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package launcher
 
@@ -14,6 +14,7 @@ import (
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/job"
 	"github.com/rankwire/rankwire/internal/launch/link"
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/internal/rank/settings"
 )
 
@@ -102,8 +103,11 @@ func (r *run) setSource(p *program, dir, target string, env []string) error {
 	if err != nil {
 		return err
 	}
+	if platform.Portable {
+		p.source.Tags = withTag(os.Getenv("GOFLAGS"), "portable")
+	}
 	switch {
-	case slices.Contains(s.BTL, "ucx"):
+	case slices.Contains(s.BTL, "ucx") && !platform.Portable:
 		p.source.Tags = withTag(os.Getenv("GOFLAGS"), "ucx")
 	case r.hasRemoteHosts() && os.Getenv("CGO_ENABLED") == "":
 		// What is shipped should not depend on this host's C library.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rankwire/rankwire/internal/test/jobtest"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/rankwire/rankwire/mpi/mpitest"
 )
@@ -86,6 +87,7 @@ func TestJoinedJobsAreOneCommunicatorThatCanGrowAgain(t *testing.T) {
 }
 
 func TestJoinedRanksOfOneHostEndOnSharedMemory(t *testing.T) {
+	jobtest.NeedsLinux(t, "shm")
 	t.Setenv("RANKWIRE_BTL", "")
 	l := listen(t)
 	talk := func(t *testing.T, both *mpi.Comm) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/rankwire/rankwire/mpi/mpitest"
 	"github.com/rankwire/rankwire/pml"
@@ -57,7 +58,7 @@ func windowOfKind[T any](t *testing.T, c *mpi.Comm, kind, n int) (w *mpi.Window[
 
 func mapsMemory() bool {
 	btl := os.Getenv("RANKWIRE_BTL")
-	return runtime.GOOS == "linux" && (btl == "" || btl == "shm")
+	return !platform.Portable && (btl == "" || btl == "shm")
 }
 
 // Each rank is the only one to use the next rank's part, so a slice can stand for that.

@@ -43,6 +43,7 @@ func (c *commandLine) flags() []flag {
 	return []flag{
 		{"-n, -np", "N", "number of ranks (default: one for each slot)", count(&c.program.Ranks)},
 		{"--btl", "LIST", "transports to use, such as shm,cci-tcp", c.setting("BTL")},
+		{"--encrypt", "", "encrypt the messages between hosts", c.switchOn("ENCRYPT")},
 		{"--tag-output, -l", "", "start each line of output with [RANK]", on(&s.TagOutput)},
 		{"--timeout", "TIME", "end the job after so many seconds, or 90s, 2h", c.setTimeout},
 		{"--stdin", "RANK|none", "who reads standard input (default: 0)", c.setStdin},

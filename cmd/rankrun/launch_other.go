@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !unix
 
 package main
 
@@ -10,7 +10,7 @@ import (
 )
 
 func launch(*job.Spec) int {
-	fmt.Fprintln(os.Stderr, "rankrun: ranks run as processes only on Linux; elsewhere, package mpitest runs them as goroutines")
+	fmt.Fprintln(os.Stderr, "rankrun: ranks run as processes only on Linux and macOS; elsewhere, package mpitest runs them as goroutines")
 	return 1
 }
 

@@ -9,13 +9,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rankwire/rankwire/internal/test/jobtest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 func TestJobsOfTwoLaunchersJoin(t *testing.T) {
 	bin := t.TempDir()
-	output, err := exec.Command("go", "build", "-o", bin, ".", "../../cmd/rankrun").CombinedOutput()
+	output, err := jobtest.Build("-o", bin, ".", "../../cmd/rankrun").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	job := func(ranks, secret string, args ...string) *exec.Cmd {
 		args = append([]string{"--timeout", "60", "-n", ranks, filepath.Join(bin, "join")}, args...)

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 func setRankEnv(t *testing.T, fd int) {
@@ -30,7 +32,9 @@ func TestTheSocketIsHiddenFromChildren(t *testing.T) {
 
 	c, err := FromEnv()
 	require.NoError(t, err)
-	assert.Equal(t, os.Getpid(), c.LauncherPID())
+	if !platform.Portable {
+		assert.Equal(t, os.Getpid(), c.LauncherPID())
+	}
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 	require.NoError(t, err)
 	assert.Equal(t, unix.FD_CLOEXEC, flags)

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 // Package agent runs one host's ranks for rankrun, and outlives rankrun just long enough
 // to clean up. It decides nothing about the job: it reports, and does as it is told.
@@ -37,6 +37,7 @@ type agent struct {
 
 	ranks   map[int]*rank // by rank
 	running map[int]*rank // by pid
+	groups  proctree.Groups
 	hangups *hangups
 	started bool
 
@@ -169,17 +170,18 @@ func (a *agent) handle(f control.Frame) error {
 
 // signal reaches each rank's process group, and so the program inside a wrapper script.
 func (a *agent) signal(s syscall.Signal) {
+	if s == syscall.SIGUSR1 {
+		a.askForReports()
+		return
+	}
 	for pid := range a.running {
-		if s != syscall.SIGUSR1 {
-			_ = syscall.Kill(-pid, s)
-		} else if catches(pid, s) { // it asks for a report, and must not kill
-			_ = syscall.Kill(pid, s)
-		}
+		_ = syscall.Kill(-pid, s)
 	}
 }
 
 func (a *agent) reap() error {
 	for pid, status := range proctree.Reap {
+		a.groups.Reaped(pid)
 		if err := a.exited(pid, status); err != nil {
 			return err
 		}
@@ -234,7 +236,7 @@ func (a *agent) awaitOutput(lost context.Context, inbox *fifo.Queue[control.Fram
 
 func (a *agent) cleanUp() {
 	a.signal(syscall.SIGKILL)
-	if err := proctree.KillAll(); err != nil {
+	if err := a.groups.Kill(); err != nil {
 		a.notice(err.Error())
 	}
 	if a.scratch != "" {

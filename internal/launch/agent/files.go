@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package agent
 
@@ -62,7 +62,7 @@ func (a *agent) build(program int, data []byte) error {
 		args = append(args, "-tags", p.Tags)
 	}
 	env := merge(os.Environ(), p.Env, []string{"PWD=" + p.Dir, "GOTMPDIR=" + folder, "TMPDIR=" + folder})
-	pid, err := command{tool, append(args, p.Target), env, p.Dir}.spawn(nil, log, log, nil)
+	pid, err := a.spawn(command{tool, append(args, p.Target), env, p.Dir}, nil, log, log, nil)
 	if err != nil {
 		return fmt.Errorf("cannot build %s: %s: %w", p.Name, tool, err)
 	}

@@ -1,10 +1,10 @@
+//go:build !portable
+
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -14,26 +14,13 @@ import (
 	"github.com/rankwire/rankwire/internal/launch/control"
 )
 
-// pmiFD is clear of the descriptors 3 to 9, which shell scripts take as their own.
-const pmiFD = 10
-
-type command struct {
-	path      string
-	args, env []string
-	dir       string
-}
-
-// spawn starts c in a process group of its own. A nil file is closed in the child.
-//
-// Pdeathsig covers an agent that is killed. It fires when the spawning thread ends, and
-// Go ends a thread only if a goroutine exits while locked to it, which none here does.
-func (c command) spawn(stdin, stdout, stderr, pmi *os.File) (int, error) {
-	files := slices.Repeat([]uintptr{^uintptr(0)}, pmiFD+1)
-	files[0], files[1], files[2], files[pmiFD] = stdin.Fd(), stdout.Fd(), stderr.Fd(), pmi.Fd()
-	return syscall.ForkExec(c.path, c.args, &syscall.ProcAttr{
-		Dir: c.dir, Env: c.env, Files: files,
-		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
-	})
+// askForReports sends SIGUSR1 to the ranks that it would not kill.
+func (a *agent) askForReports() {
+	for pid := range a.running {
+		if catches(pid, syscall.SIGUSR1) {
+			_ = syscall.Kill(pid, syscall.SIGUSR1)
+		}
+	}
 }
 
 // catches reports whether a process has a handler for s.
@@ -50,32 +37,8 @@ func stopReading(socket *os.File) {
 	_ = withFD(socket, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_RD) })
 }
 
-// drain passes on what is in a pipe now, without waiting for more.
-func drain(pipe *os.File, send func([]byte)) {
-	_ = withFD(pipe, func(fd int) error {
-		left, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
-		for buffer := make([]byte, min(left, control.Chunk)); left > 0; {
-			n, err := unix.Read(fd, buffer)
-			if n <= 0 {
-				return err
-			}
-			send(buffer[:n])
-			left -= n
-		}
-		return err
-	})
-}
-
-// withFD avoids File.Fd, which would make the descriptor block.
-func withFD(file *os.File, use func(fd int) error) error {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var result error
-	err = raw.Control(func(fd uintptr) { result = use(int(fd)) })
-	return errors.Join(err, result)
-}
+// unread returns at least the number of bytes in a pipe.
+func unread(pipe int) (int, error) { return unix.IoctlGetInt(pipe, unix.TIOCINQ) }
 
 // hangups records the order in which ranks close their PMI sockets, which for ranks that
 // die is the order of death. Neither wait nor Go's scheduler keeps that order, but the
@@ -96,6 +59,9 @@ func (h *hangups) watch(r *rank) error {
 		return os.NewSyscallError("epoll_ctl", unix.EpollCtl(h.epoll, unix.EPOLL_CTL_ADD, fd, &event))
 	})
 }
+
+// notice follows the end of a rank's requests, which the kernel has recorded already.
+func (*hangups) notice(*control.Conn) {}
 
 // report goes before any news of a failure, so that rankrun knows what preceded it.
 func (h *hangups) report(conn *control.Conn) {

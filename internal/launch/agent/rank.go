@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package agent
 
@@ -73,7 +73,7 @@ func (a *agent) startRank(local int) error {
 
 	c := a.commands[a.plan.Ranks[local].Program]
 	c.env = a.environ(local)
-	pid, err := c.spawn(stdin, stdout, stderr, socket)
+	pid, err := a.spawn(c, stdin, stdout, stderr, socket)
 	if errors.Is(err, syscall.ENOENT) {
 		err = fmt.Errorf("its interpreter is missing (check the #! line, and for DOS line ends): %w", err)
 	}
@@ -125,6 +125,7 @@ func (a *agent) relayRequests(r *rank) {
 		}
 		a.conn.Send(control.Frame{Kind: control.PMI, Rank: r.id, Data: bytes.Clone(lines.Bytes())})
 	}
+	a.hangups.notice(a.conn)
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		a.conn.Send(control.Frame{Kind: control.PMI, Rank: r.id, Data: []byte("(an overlong line)")})
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/rankwire/rankwire/internal/mem/fifo"
+
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 // A watched peer is lost after at least this many beats in a row without a frame. Counting
@@ -107,7 +109,9 @@ func (c *Conn) Watch() error {
 // Greet makes standard output the stream, and renames this process: under another name, it
 // survives a "killall -9 rankrun" and cleans up after it.
 func (c *Conn) Greet(name string) {
-	_ = os.WriteFile("/proc/self/comm", []byte(name), 0)
+	if !platform.Portable {
+		_ = os.WriteFile("/proc/self/comm", []byte(name), 0)
+	}
 	fmt.Println(Greeting + Version)
 	go c.Transmit(os.Stdout)
 }

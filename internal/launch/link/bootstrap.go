@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package link
 
@@ -13,6 +13,8 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/launch/proctree"
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 // bootstrap turns a remote shell into an agent or a relay. The script goes to the shell's input, so
@@ -33,7 +35,6 @@ echo 'rankrun is neither at the same path there nor in PATH: install it, or use 
 exit 127
 }
 `
-	// The agent runs from an open descriptor, with its file already removed.
 	preloadScript = `{
 echo '` + sendExecutable + `'
 agent=$(mktemp) || exit
@@ -41,11 +42,14 @@ trap 'rm -f "$agent"' EXIT
 trap exit HUP TERM PIPE
 head -c %[1]d >"$agent" && [ "$(wc -c <"$agent")" -eq %[1]d ] && chmod 700 "$agent" || exit
 [ -x "$agent" ] || { echo "programs cannot run from ${TMPDIR:-/tmp}: set TMPDIR there" >&2; exit 126; }
-exec 9<"$agent"
-rm -f "$agent"
-exec /proc/self/fd/9 ` + control.AgentFlag + ` %[2]s
+%[3]s ` + control.AgentFlag + ` %[2]s
+exit
 }
 `
+	// On Linux the agent runs from an open descriptor, with its file already removed.
+	// Elsewhere the shell stays, to remove the file.
+	runRemoved = `exec 9<"$agent"; rm -f "$agent"; exec /proc/self/fd/9`
+	runInPlace = `"$agent"`
 )
 
 func (s *Starter) bootstrap(t control.Target) (_ bootstrap, err error) {
@@ -56,9 +60,16 @@ func (s *Starter) bootstrap(t control.Target) (_ bootstrap, err error) {
 	case !t.Preload:
 		return bootstrap{script: fmt.Sprintf(findScript, shellquote.Join(t.Path), role)}, nil
 	case s.executable == nil:
-		s.executable, err = os.ReadFile(self)
+		var self string
+		if self, err = proctree.Executable(); err == nil {
+			s.executable, err = os.ReadFile(self)
+		}
 	}
-	return bootstrap{fmt.Sprintf(preloadScript, len(s.executable), role), s.executable}, err
+	run := runRemoved
+	if platform.Portable {
+		run = runInPlace
+	}
+	return bootstrap{fmt.Sprintf(preloadScript, len(s.executable), role, run), s.executable}, err
 }
 
 // greet takes the stream from its start to the agent's first frame.

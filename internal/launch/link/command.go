@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package link
 
@@ -12,15 +12,17 @@ import (
 
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/proctree"
 )
-
-// self leads to this executable even if its file has been replaced.
-const self = "/proc/self/exe"
 
 // command returns an agent on this host, or a command that connects to a shell on another.
 func (s *Starter) command(t control.Target) (*exec.Cmd, error) {
 	switch t.Route {
 	case control.Direct:
+		self, err := proctree.Executable()
+		if err != nil {
+			return nil, err
+		}
 		// In a session of its own, the agent is spared what is sent to rankrun's process group.
 		cmd := &exec.Cmd{Path: self, Args: []string{"rankwire-agent", control.AgentFlag, t.Role}, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 		if t.Role == control.Local {
@@ -55,7 +57,7 @@ func (s *Starter) command(t control.Target) (*exec.Cmd, error) {
 	// the process group, which have to travel through it, and it leaves ignored signals ignored.
 	const deaf = `trap '' INT TERM HUP QUIT TSTP USR1 USR2; exec "$@"`
 	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", deaf, "sh"}, client, []string{t.Host, "/bin/sh"})...)
-	cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: s.Unattended}
+	cmd.Dir, cmd.SysProcAttr = dir, proctree.DieWithParent(syscall.SysProcAttr{Setsid: s.Unattended})
 	return cmd, nil
 }
 

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 // Package link starts an agent or a relay, here or through ssh or srun, and holds the control
 // stream to it. rankrun and its relays use it alike.

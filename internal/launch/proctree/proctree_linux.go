@@ -1,4 +1,5 @@
-// Package proctree looks after all the descendants of this process.
+//go:build !portable
+
 package proctree
 
 import (
@@ -18,21 +19,9 @@ func Adopt() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-// Reap yields each child that has ended, without waiting for the others.
-func Reap(yield func(pid int, status syscall.WaitStatus) bool) {
-	for {
-		var status syscall.WaitStatus
-		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
-		if pid <= 0 || !yield(pid, status) {
-			return
-		}
-	}
-}
-
 // KillAll kills and reaps every descendant, a generation at a time. It kills only
 // children, whose ids cannot be reused before they are reaped.
 func KillAll() error {
-	const patience = 4 * time.Second
 	deadline := time.Now().Add(patience)
 	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {
 		Reap(func(int, syscall.WaitStatus) bool { return true })
@@ -62,16 +51,19 @@ func hasChild(idType, id int) bool {
 	return !errors.Is(unix.Waitid(idType, id, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil), unix.ECHILD)
 }
 
-// CheckFileLimit reports whether there are descriptors enough to run so many children.
-// Go has already raised the soft limit as far as it goes.
-func CheckFileLimit(children int, noun string) error {
-	const each, spare = 4, 32
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
-		return os.NewSyscallError("getrlimit", err)
-	}
-	if need := each*children + spare; uint64(need) > limit.Max {
-		return fmt.Errorf("%d %s need %d file descriptors, and the hard limit is %d: raise it (ulimit -Hn)", children, noun, need, limit.Max)
-	}
-	return nil
+// DieWithParent has a child killed when the thread that started it ends. Go ends a
+// thread only if a goroutine exits while locked to it, which none here does.
+func DieWithParent(attr syscall.SysProcAttr) *syscall.SysProcAttr {
+	attr.Pdeathsig = syscall.SIGKILL
+	return &attr
 }
+
+// Executable leads to this program even if its file has been replaced.
+func Executable() (string, error) { return "/proc/self/exe", nil }
+
+// Groups has nothing to remember, since KillAll finds every descendant.
+type Groups struct{}
+
+func (*Groups) Add(int) error { return nil }
+func (*Groups) Reaped(int)    {}
+func (*Groups) Kill() error   { return KillAll() }

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 // Package relay starts agents and further relays for rankrun, and passes their frames on, so
 // that no host opens many connections. Like an agent, it decides nothing about the job.

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rankwire/rankwire/btl"
+	"github.com/rankwire/rankwire/btl/cci/ccitls"
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/internal/rank/settings"
 	"github.com/rankwire/rankwire/pml"
 )
@@ -19,7 +21,7 @@ func lone(t *testing.T, env map[string]string) (*Rank, []byte) {
 	s, err := settings.Load(func(name string) string { return env[name] })
 	require.NoError(t, err)
 	s.IfInclude = []string{"lo"}
-	r, err := Start(Options{Settings: s})
+	r, err := Start(Options{Settings: s, OpenTLS: ccitls.Open})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, r.Halt()) })
 	introduction, err := r.Introduce()
@@ -33,6 +35,9 @@ func numbered(i int) []byte {
 }
 
 func TestJoinedPairMovesFromTCPToSharedMemoryInMidStream(t *testing.T) {
+	if platform.Portable {
+		t.Skip("the portable build has no shm")
+	}
 	a, ofA := lone(t, nil)
 	b, ofB := lone(t, nil)
 	ranks, names := []*Rank{a, b}, []btl.Name{a.Self, b.Self}
@@ -84,11 +89,12 @@ func TestJoinedPairMovesFromTCPToSharedMemoryInMidStream(t *testing.T) {
 }
 
 func TestJobsThatCannotWorkTogetherAreToldWhy(t *testing.T) {
-	r, _ := lone(t, map[string]string{"RANKWIRE_BTL": "shm"})
+	r, _ := lone(t, map[string]string{"RANKWIRE_BTL": "cci-tcp"})
 	for want, env := range map[string]map[string]string{
-		"self,shm, and the other with self,cci-tcp": {"RANKWIRE_BTL": "cci-tcp"},
-		`RANKWIRE_COLL="allreduce=ring"`:            {"RANKWIRE_COLL": "allreduce=ring"},
-		"RANKWIRE_CHECK=true":                       {"RANKWIRE_CHECK": "1"},
+		"self,cci-tcp, and the other with self": {"RANKWIRE_BTL": "self"},
+		"RANKWIRE_ENCRYPT=true":                 {"RANKWIRE_ENCRYPT": "on"},
+		`RANKWIRE_COLL="allreduce=ring"`:        {"RANKWIRE_COLL": "allreduce=ring"},
+		"RANKWIRE_CHECK=true":                   {"RANKWIRE_CHECK": "1"},
 	} {
 		other, introduction := lone(t, env)
 		_, err := r.Learn(introduction)

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/internal/test/jobtest"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/stretchr/testify/require"
@@ -57,7 +58,12 @@ func (r *rank) die() {
 	select {}
 }
 
-func transports() []string { return []string{"shm", "cci-tcp", "cci-sock"} }
+func transports() []string {
+	if platform.Portable {
+		return []string{"cci-tcp"}
+	}
+	return []string{"shm", "cci-tcp", "cci-sock"}
+}
 
 // onThisHost returns rankrun's flags for a job that uses only loopback.
 func onThisHost(ranks int, transport string, more ...string) []string {

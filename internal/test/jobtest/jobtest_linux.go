@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -40,12 +41,28 @@ func Main(m *testing.M, program func(world *mpi.Comm, args []string) error) {
 		dir, err := os.MkdirTemp("", "jobtest")
 		check(err)
 		defer os.RemoveAll(dir)
-		build := exec.Command("go", "build", "-o", dir, "github.com/rankwire/rankwire/cmd/rankrun")
+		build := Build("-o", dir, "github.com/rankwire/rankwire/cmd/rankrun")
 		build.Stderr = os.Stderr
 		check(build.Run())
 		check(os.Setenv(launcher, filepath.Join(dir, "rankrun")))
 	}
 	m.Run()
+}
+
+// Build is go build, for programs that are portable if the test is.
+func Build(args ...string) *exec.Cmd {
+	if platform.Portable {
+		args = append([]string{"-tags=portable"}, args...)
+	}
+	return exec.Command("go", append([]string{"build"}, args...)...)
+}
+
+// NeedsLinux skips a test of something that the portable build does not have.
+func NeedsLinux(t *testing.T, what string) {
+	t.Helper()
+	if platform.Portable {
+		t.Skip("the portable build has no " + what)
+	}
 }
 
 // HeedShort is the part of Main that leaves tests out, for packages that start their own processes.

@@ -1,3 +1,5 @@
+//go:build unix
+
 package launcher
 
 import (
@@ -15,7 +17,7 @@ import (
 )
 
 func isTerminal(fd int) bool {
-	_, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	_, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ) // this request has one name on every Unix
 	return err == nil
 }
 
@@ -114,7 +116,7 @@ func (in *input) await() {
 		if !in.terminal {
 			return
 		}
-		if group, err := unix.IoctlGetUint32(syscall.Stdin, unix.TIOCGPGRP); err != nil || int(group) == unix.Getpgrp() {
+		if group, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP); err != nil || group == unix.Getpgrp() {
 			return
 		}
 		time.Sleep(100 * time.Millisecond) // no signal says that a running job is now in the foreground

@@ -4,4 +4,4 @@ set -euo pipefail
 source ci/lib.sh
 
 mpich=$(conda_env mpich 'mpich=5.0')
-PATH=$PATH:$mpich/bin go test -tags hydra -run Hydra ./cmd/rankrun
+PATH=$mpich/bin:$PATH go test -tags hydra -run Hydra ./cmd/rankrun

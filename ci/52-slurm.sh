@@ -8,6 +8,7 @@ apt_install slurmctld slurmd slurm-client munge libpmix-dev iproute2 procps
 isolate
 
 go build -o $bin/ ./cmd/rankrun ./examples/npb_ft ./ci/cluster/meet
+CGO_ENABLED=0 go build -tags pmix -o $bin/meet-pmix ./ci/cluster/meet
 PATH=$bin:$PATH
 
 mkdir -p /run/munge $lab/login/state
@@ -43,10 +44,12 @@ run 0 "${tasks[@]}" --mpi=pmi2 meet -routes
 met
 run 137 "${tasks[@]}" --mpi=pmi2 meet -spawn 1 # Slurm kills a job that aborts
 said 'mpi.Spawn.*run the program with rankrun'
-for plugin in none pmix; do
-  run 1 "${tasks[@]}" --mpi=$plugin meet
-  said 'as one of 4 tasks.*use srun --mpi=pmi2' 4
-done
+run 0 "${tasks[@]}" --mpi=pmix meet-pmix -routes
+met
+run 1 "${tasks[@]}" --mpi=pmix meet
+said 'as one of 4 tasks.*-tags pmix, or use srun --mpi=pmi2' 4
+run 1 "${tasks[@]}" --mpi=none meet-pmix
+said 'as one of 4 tasks.*: use srun --mpi=pmi2' 4
 run 0 sbatch --quiet --wait --ntasks=4 --output=$lab/batch --wrap meet
 grep -qx 'a world of 1 met' $lab/batch || fail "a batch shell printed: $(cat $lab/batch)"
 

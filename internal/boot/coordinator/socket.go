@@ -35,6 +35,7 @@ func (cfg Config) control(_, _ string, raw syscall.RawConn) error {
 // may mean loopback only here, or may lead here through a service's address.
 func listen(ctx context.Context, cfg Config) (net.Listener, error) {
 	lc := net.ListenConfig{KeepAliveConfig: cfg.keepAlive(), Control: cfg.control}
+	lc.SetMultipathTCP(false) // it would not take the limit on retransmission
 	host, port, _ := net.SplitHostPort(cfg.Address)
 	if _, err := netip.ParseAddr(host); err == nil || strings.EqualFold(host, "localhost") {
 		if l, err := lc.Listen(ctx, "tcp", cfg.Address); !errors.Is(err, syscall.EADDRNOTAVAIL) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/proctree"
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 // phase only ever rises.
@@ -256,6 +257,9 @@ func (r *run) signalled(s syscall.Signal) {
 	switch s {
 	case syscall.SIGPIPE: // the write that failed reports it
 	case syscall.SIGUSR1, syscall.SIGUSR2:
+		if s == syscall.SIGUSR1 && platform.Portable {
+			r.say("SIGUSR1 is not passed on to the ranks, which needs Linux and a build without -tags portable; SIGUSR2 is")
+		}
 		for _, j := range r.jobs {
 			if s == syscall.SIGUSR1 {
 				j.monitor.Report("the ranks at SIGUSR1", func() {})

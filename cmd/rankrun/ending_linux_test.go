@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 func TestTheRankThatFailedFirstIsNamed(t *testing.T) {
@@ -40,7 +42,23 @@ func TestTheRankThatFailedFirstIsNamed(t *testing.T) {
 }
 
 // family is a wrapper script whose descendants try to get away.
-const family = `trap '' TERM; sleep 3600 & (setsid sh -c 'sleep 3600 & echo ready; wait' &); sleep 3600`
+var family = `trap '' TERM; sleep 3600 & (` + detach() + ` sh -c 'sleep 3600 & echo ready; wait' &); sleep 3600`
+
+// detach is the furthest that a descendant can go and still be found.
+func detach() string {
+	if platform.Portable {
+		return "env"
+	}
+	return "setsid"
+}
+
+// harmlessSignal reaches the ranks, and does not end the job.
+func harmlessSignal() syscall.Signal {
+	if platform.Portable {
+		return syscall.SIGUSR2
+	}
+	return syscall.SIGUSR1
+}
 
 func TestNothingOutlivesAKilledRankrun(t *testing.T) {
 	everywhere(t, func(t *testing.T, start func(...string) *trial) {
@@ -83,7 +101,7 @@ func TestNothingOutlivesAKilledAgent(t *testing.T) {
 
 func TestLeftoversOfASuccessfulJobAreHeardAndThenKilled(t *testing.T) {
 	everywhere(t, func(t *testing.T, start func(...string) *trial) {
-		r := start("-n", "1", "sh", "-c", "setsid sleep 3600 & printf done").finish(0)
+		r := start("-n", "1", "sh", "-c", detach()+" sleep 3600 & printf done").finish(0)
 		assert.Equal(t, "done", r.stdout.String())
 		assert.Empty(t, r.processes())
 	})
@@ -98,7 +116,7 @@ func TestTimeoutEndsRanksThatIgnoreSIGTERM(t *testing.T) {
 
 func TestSignalsReachTheRanks(t *testing.T) {
 	t.Parallel()
-	for signal, code := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143, syscall.SIGUSR1: 0} {
+	for signal, code := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143, harmlessSignal(): 0} {
 		t.Run(signal.String(), func(t *testing.T) {
 			everywhere(t, func(t *testing.T, start func(...string) *trial) {
 				r := start("-n", "2", "rank", "trap")
@@ -128,7 +146,7 @@ func TestSuspendingRankrunSuspendsTheRanks(t *testing.T) {
 			assert.ElementsMatch(t, []string{"rankrun", "rank", "rank"}, stopped)
 		}, patience, 5*time.Millisecond)
 		require.NoError(t, r.Process.Signal(syscall.SIGCONT))
-		require.NoError(t, r.Process.Signal(syscall.SIGUSR1))
+		require.NoError(t, r.Process.Signal(harmlessSignal()))
 		output.expect("caught", "caught")
 		r.finish(0)
 	})
@@ -136,6 +154,6 @@ func TestSuspendingRankrunSuspendsTheRanks(t *testing.T) {
 
 func TestAHostThatDropsItsConnectionEndsTheJob(t *testing.T) {
 	t.Parallel()
-	r := newTrial(t, "--launch-agent", "sh remote", "-H", "a,b", "sh", "-c", `[ $ON_HOST = b ] && kill -9 $PPID; exec sleep 3600`)
+	r := newTrial(t, "--launch-agent", "sh remote", "-H", "a,b", "sh", "-c", `rank ring; [ $ON_HOST = b ] && kill -9 $PPID; exec sleep 3600`)
 	assert.Contains(t, r.finish(1).stderr.String(), "rankrun: lost host b: ")
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	stdflag "flag"
@@ -21,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rankwire/rankwire/internal/launch/control"
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 // patience bounds every wait. Nothing should come near it.
@@ -124,9 +126,23 @@ func (r *trial) processes() map[int]string {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil && bytes.Contains(environ, []byte(r.marker)) {
 			name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
 			found[pid] = strings.TrimSpace(string(name))
+			if platform.Portable {
+				found[pid] = cmp.Or(roleOf(pid), found[pid])
+			}
 		}
 	}
 	return found
+}
+
+// roleOf returns the name that an agent or a relay cannot give itself in the portable build, or "".
+func roleOf(pid int) string {
+	switch line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); {
+	case bytes.Contains(line, []byte("\x00"+control.AgentFlag+"\x00"+control.Relay)):
+		return "rankwire-relay"
+	case bytes.Contains(line, []byte("\x00"+control.AgentFlag+"\x00")):
+		return "rankwire-agent"
+	}
+	return ""
 }
 
 // awaitProcesses waits until the trial has exactly so many processes of each name.

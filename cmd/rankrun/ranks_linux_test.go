@@ -51,7 +51,7 @@ func rankMain(role string, args []string) {
 		}
 	case "trap":
 		signals := make(chan os.Signal, 1)
-		signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1)
+		signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, harmlessSignal())
 		fmt.Println("ready")
 		fmt.Println("caught", <-signals)
 	case "fall":

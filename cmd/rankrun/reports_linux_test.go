@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rankwire/rankwire/internal/platform"
 	"github.com/rankwire/rankwire/internal/rank/settings"
 )
 
@@ -120,6 +121,9 @@ func TestSIGUSR1ReportsAndKillsNeitherRanksNorWrappers(t *testing.T) {
 		// It asks until rank 1 has come to its wait.
 		for waiting := false; !waiting; {
 			require.NoError(t, r.Process.Signal(syscall.SIGUSR1))
+			if platform.Portable {
+				assert.Contains(t, stderr.next(1), "SIGUSR1 is not passed on to the ranks")
+			}
 			stderr.require("rankrun: the ranks at SIGUSR1\n" + heading)
 			if stderr.next(1) == "  0 | - | (running) | - | -\n" { // or else both share the row
 				waiting = stderr.next(1) == "  1 | Barrier | rank 0, in collective 1 | - | @idle\n"
@@ -212,7 +216,9 @@ func TestStatsCountCallsAndBytes(t *testing.T) {
 	everywhere(t, func(t *testing.T, start func(...string) *trial) {
 		r := start("-n", "2", "--stats", "-x", "RANKWIRE_RENDEZVOUS=fragments", "rank", "traffic").finish(0)
 		report, transport := tidy(r.stderr.String()), "shm"
-		if slices.Contains(r.Args, "-H") {
+		if platform.Portable {
+			transport = "cci-tcp"
+		} else if slices.Contains(r.Args, "-H") {
 			transport = `\S+` // the two hosts share a kernel
 		}
 		assert.Regexp(t, `^rankrun: statistics of ranks 0-1, over \S+ in all\n  CALL \| COUNT \| TIME \| SHARE \| MEAN \| LONGEST\n`, report)
@@ -229,8 +235,12 @@ func TestInfoListsModulesAndSettings(t *testing.T) {
 	r := newTrial(t, "info", "--btl", "shm", "-iface", "lo")
 	r.Env = append(r.Env, "RANKWIRE_SHM_EAGER_LIMIT=2k", "RANKWIRE_SHM_RDMA=off")
 	info := tidy(r.finish(0).stdout.String())
-	assert.Regexp(t, `\nshm \| 2 KiB \| \d+ \w+ \| none\n`, info)
-	for _, want := range []string{"\nself | ", "\ncci-tcp | 64 KiB | ", "\ncci-sock is left out by RANKWIRE_BTL\n",
+	if platform.Portable {
+		assert.Regexp(t, `\nshm is unavailable: shm needs Linux(?s:.*)\ncci-sock is unavailable: .*needs Linux`, info)
+	} else {
+		assert.Regexp(t, `\nshm \| 2 KiB \| \d+ \w+ \| none\n(?s:.*)\ncci-sock is left out by RANKWIRE_BTL\n`, info)
+	}
+	for _, want := range []string{"\nself | ", "\ncci-tcp | 64 KiB | ",
 		"\nRANKWIRE_SHM_EAGER_LIMIT | 2048 | set\n", "\nRANKWIRE_STALL | 30s | default\n"} {
 		assert.Contains(t, info, want)
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rankwire/rankwire/internal/test/jobtest"
 )
 
 func TestRanksFindEachOther(t *testing.T) {
@@ -64,6 +66,7 @@ func TestTheDefaultIsARankForEachCPUWhateverGOMAXPROCSSays(t *testing.T) {
 }
 
 func TestReportedBindingsAreTheRealOnes(t *testing.T) {
+	jobtest.NeedsLinux(t, "binding")
 	t.Parallel()
 	r := newTrial(t, "-n", "1", "--bind-to", "core", "--report-bindings", "grep", "Cpus_allowed_list", "/proc/self/status").finish(0)
 	first := strings.FieldsFunc(r.stdout.String(), func(r rune) bool { return r < '0' || r > '9' })[0]
@@ -139,6 +142,9 @@ func TestWhatCannotStartIsReportedOnce(t *testing.T) {
 		{"--frob true", 2, "unknown flag --frob"},
 	} {
 		t.Run(c.args, func(t *testing.T) {
+			if strings.Contains(c.args, "PE=") {
+				jobtest.NeedsLinux(t, "binding")
+			}
 			t.Parallel()
 			r := newTrial(t, append([]string{"-n", "4", "--launch-agent", "sh remote"}, strings.Fields(c.args)...)...)
 			r.write("bad.go", "package main\nfunc main() { missing() }\n")

@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rankwire/rankwire/internal/platform"
 )
 
 // newTree returns a trial whose launch agent first runs guard, with $from and $to set, and
@@ -179,6 +181,9 @@ func TestNothingOutlivesAKilledPartOfTheTree(t *testing.T) {
 			r := newTree(t, "", onSeven("--preload-binary", "sh", "-c", family)...)
 			r.follow().expect(slices.Repeat([]string{"ready"}, 7)...)
 			r.signalOn("a", c.name, c.signal)
+			if platform.Portable { // the shell that has stayed may have the last word
+				c.want = "(Killed|" + c.want + ")"
+			}
 			assert.Regexp(t, `^rankrun: lost host a: `+c.want+`.*\n$`, r.finish(1).stderr.String())
 		})
 	}

@@ -27,14 +27,11 @@ type command struct {
 func (a *agent) spawn(c command, stdin, stdout, stderr, pmi *os.File) (int, error) {
 	files := slices.Repeat([]uintptr{^uintptr(0)}, pmiFD+1)
 	files[0], files[1], files[2], files[pmiFD] = stdin.Fd(), stdout.Fd(), stderr.Fd(), pmi.Fd()
-	pid, err := syscall.ForkExec(c.path, c.args, &syscall.ProcAttr{
+	attr := &syscall.ProcAttr{
 		Dir: c.dir, Env: c.env, Files: files,
 		Sys: proctree.DieWithParent(syscall.SysProcAttr{Setpgid: true}),
-	})
-	if err != nil {
-		return 0, err
 	}
-	return pid, a.groups.Add(pid)
+	return a.groups.Start(func() (int, error) { return syscall.ForkExec(c.path, c.args, attr) })
 }
 
 // drain passes on what is in a pipe now, without waiting for more.

@@ -13,12 +13,8 @@ import (
 	"github.com/rankwire/rankwire/internal/launch/control"
 )
 
-// askForReports cannot tell which ranks SIGUSR1 would kill. Rankwire's own reports go by the OOB channel.
-func (a *agent) askForReports() {
-	if len(a.running) > 0 {
-		a.notice("SIGUSR1 is not passed on to the ranks, which needs Linux and a build without -tags portable: use SIGUSR2")
-	}
-}
+// askForReports cannot tell which ranks SIGUSR1 would kill, and rankrun says so. Its own report needs no signal.
+func (*agent) askForReports() {}
 
 // stopReading ends a socket's input after a while, since macOS then discards what has not been read.
 func stopReading(socket *os.File) {

@@ -64,6 +64,6 @@ func Executable() (string, error) { return "/proc/self/exe", nil }
 // Groups has nothing to remember, since KillAll finds every descendant.
 type Groups struct{}
 
-func (*Groups) Add(int) error { return nil }
-func (*Groups) Reaped(int)    {}
-func (*Groups) Kill() error   { return KillAll() }
+func (*Groups) Start(spawn func() (pid int, err error)) (int, error) { return spawn() }
+func (*Groups) Reaped(int)                                           {}
+func (*Groups) Kill() error                                          { return KillAll() }

@@ -40,23 +40,23 @@ type Groups struct {
 // guardScript reads lists of groups, and kills those of the last when its input ends.
 const guardScript = `while read -r line; do groups=$line; done; for group in $groups; do kill -s KILL -- "-$group"; done`
 
-// Add takes a child that leads a group.
-func (g *Groups) Add(leader int) (err error) {
-	if g.leaders == nil {
-		g.leaders = map[int]bool{}
-	}
-	if g.leaders[leader] = true; g.guard == nil {
+// Start calls spawn, which returns a child that leads a group.
+func (g *Groups) Start(spawn func() (pid int, err error)) (pid int, err error) {
+	if g.guard == nil {
 		guard := &exec.Cmd{Path: "/bin/sh", Args: []string{"rankwire-guard", "-c", guardScript}, SysProcAttr: &syscall.SysProcAttr{Setpgid: true}}
 		if g.orders, err = guard.StdinPipe(); err == nil {
 			err = guard.Start()
 		}
 		if err != nil {
-			return fmt.Errorf("cannot start the process that cleans up after an agent: %w", err)
+			return 0, fmt.Errorf("starting the agent's guard: %v", err) //nolint:errorlint // it must not pass for the child's own
 		}
-		g.guard = guard.Process
+		g.guard, g.leaders = guard.Process, map[int]bool{}
 	}
-	g.update()
-	return nil
+	if pid, err = spawn(); err == nil {
+		g.leaders[pid] = true
+		g.update()
+	}
+	return pid, err
 }
 
 // Reaped takes any child that has been reaped.

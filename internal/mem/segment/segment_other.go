@@ -7,6 +7,9 @@ import "errors"
 // New returns heap memory, which no other process can map. The allocator aligns
 // a block of this size for any element.
 func New(size int) (Segment, Ref, error) {
+	if err := checkRoom(size); err != nil {
+		return Segment{}, Ref{}, err
+	}
 	return Segment{Data: make([]byte, size, max(size, 64)), FD: -1}, Ref{}, nil
 }
 

@@ -26,7 +26,7 @@ const (
 )
 
 func TestProcessesKeepNothingOfClosedCommunicatorsAndWindows(t *testing.T) {
-	for _, transport := range transports()[:2] {
+	for _, transport := range transports()[:min(2, len(transports()))] {
 		t.Run(transport, func(t *testing.T) {
 			t.Log("\n" + jobtest.Run(t, onThisHost(2, transport, "--timeout", "20m"), "rounds", strconv.Itoa(*rounds)).Stdout)
 		})

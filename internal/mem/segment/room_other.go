@@ -1,0 +1,5 @@
+//go:build !unix
+
+package segment
+
+func checkRoom(int) error { return nil }

@@ -11,6 +11,10 @@ if [[ ${1-} != inside ]]; then
   go build -tags "${1-}" -o "$work/" ./cmd/rankrun ./ci/payload
   # In namespaces of its own, nothing reaches the machine's network or outlives the stage.
   unshare --net --mount --pid --fork --kill-child --mount-proc "$BASH" "$0" inside "$work"
+  if [[ -z ${1-} ]]; then
+    echo "== some tests of package mpi, inside TLS"
+    RANKWIRE_ENCRYPT=on RANKWIRE_BTL=cci-tcp RANKWIRE_IF_INCLUDE=lo go test -short -count=1 -run 'EverySize|Join|WindowAccesses|BetweenProcesses' ./mpi
+  fi
   exit
 fi
 cd "$2"

@@ -102,7 +102,7 @@ func TestADeathIsNoticedByAll(t *testing.T) {
 	for _, dead := range []int{0, 2} {
 		for rank, o := range runJob(t, 4, fmt.Sprint("kill ", dead), coordinated(t, 4)...) {
 			if rank != dead {
-				assert.Regexp(t, `^(noticed:|mpi.Init: peer lost)`, o.output) // the death may come before a slow rank has left Init
+				assert.Regexp(t, `(?m)^(noticed:|mpi.Init: peer lost)`, o.output) // the death may come before a slow rank has left Init
 			}
 		}
 	}

@@ -1,10 +1,11 @@
 #!/bin/bash
 # Runs jobs on two hosts with a real sshd each: ours, MPICH's under rankrun, and ours under Hydra.
+# Two more are the workers of an MPIJob.
 set -euo pipefail
 source ci/lib.sh
 source ci/cluster/lab.sh
 
-apt_install openssh-server openssh-client iproute2 procps gcc libc6-dev
+apt_install openssh-server openssh-client iproute2 procps gcc libc6-dev python3-yaml
 mpich=$(conda_env mpich 'mpich=5.0')
 isolate
 
@@ -37,6 +38,7 @@ for host in alpha beta; do
   boot $host /usr/sbin/sshd -D -e -f $lab/sshd_config
   await ssh $host true
 done
+eval "$(/usr/bin/python3 ci/cluster/mpijob.py examples/kubernetes/mpijob.yaml $lab/mpijob-hosts || echo false)"
 cd $lab
 cp $bin/* $lab/private
 printf '# the lab\r\nalpha slots=2\r\nroot@10.77.0.3:2' >$lab/hostfile
@@ -91,6 +93,29 @@ run 0 rankrun "${tree[@]}" --launch-agent "/usr/bin/ssh -F $lab/keyless_config" 
 said 'warning: host alpha cannot start ranks on host beta: '
 said 'Permission denied'
 said '^(alpha|beta) from 10.77.0.1$' 2
+
+# An MPIJob, as its manifest says. Each pod has the job's keys, and the programs where an image would.
+mkdir -p $lab/home/.ssh
+ssh-keygen -q -t ecdsa -N '' -f $lab/home/.ssh/id_rsa
+cp $lab/home/.ssh/{id_rsa.pub,authorized_keys}
+ln -s meet $bin/solver
+pod=(unshare --mount sh -ec 'mount --bind "$0/home" "${1%/.ssh}"; mount --bind "$0/bin" /usr/local/bin; shift
+  exec env -i PATH=/usr/local/bin:/usr/bin:/bin "$@"' $lab "${keys[0]}")
+for i in "${!workers[@]}"; do
+  echo "10.77.0.$((20 + i)) worker$i ${workers[i]}" >>/etc/hosts
+  boot worker$i "${pod[@]}" "${worker[@]}"
+  await grep 'Server listening' $lab/worker$i/log
+done
+run 0 "${pod[@]}" "${launcher[@]}" -routes
+met
+
+# Their sshd has a port of its own, which job scripts name in these ways.
+trusting="-i $lab/home/.ssh/id_rsa"
+printf 'worker0 port=2222\nalpha:2 ifhn=eth0\n' >$lab/ported
+run 0 rankrun --mca plm_rsh_args "$trusting" --hostfile $lab/ported sh -c 'echo $(hostname) $RANKWIRE_IF_INCLUDE'
+printed worker0 'alpha eth0' 'alpha eth0'
+run 0 env OMPI_MCA_plm_rsh_args="-p 2222 $trusting" LSB_MCPU_HOSTS='worker0 1 worker1 1' rankrun --map-by ppr:1:machine hostname
+printed worker0 worker1
 
 # Hosts that cannot take part.
 run 1 $lab/private/rankrun -H alpha hostname

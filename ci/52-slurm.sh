@@ -26,9 +26,12 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
 MpiDefault=none
-NodeName=alpha,beta CPUs=4
+GresTypes=gpu
+NodeName=alpha,beta CPUs=4 Gres=gpu:dummy:2
 PartitionName=all Nodes=ALL Default=YES State=UP
 END
+for i in 0 1; do mknod $lab/gpu$i c 1 3; done
+echo "Name=gpu Type=dummy File=$lab/gpu[0-1]" >$lab/gres.conf
 mungekey --create --keyfile $lab/munge.key
 munged --foreground --force --key-file $lab/munge.key --seed-file $lab/munge.seed 2>/dev/null &
 await munge --no-input
@@ -65,6 +68,36 @@ run 0 "${allocate[@]}" --cpus-per-task=2 rankrun -n 3 --preload-binary sh -c 'ec
 printed 'alpha 2' 'alpha 2' 'beta 2'
 run 3 "${allocate[@]}" rankrun sh -c '[ $RANKWIRE_RANK = 3 ] && exit 3; exec tail -f /dev/null'
 said 'rank 3 on beta exited with code 3'
+
+# Ranks get the nodes and GPUs that srun gives its tasks.
+seen=(sh -c 'echo ${RANKWIRE_RANK:-$SLURM_PROCID} $(hostname) $SLURM_LOCALID $CUDA_VISIBLE_DEVICES')
+as_srun() {
+  run 0 salloc --quiet --nodes=2 "$@" sh -c 'srun "$@" >expected && rankrun "$@"' sh "${seen[@]}"
+  mapfile -t expected <expected
+  printed "${expected[@]}"
+}
+as_srun --gpus=4
+printed '0 alpha 0 0,1' '1 beta 0 0,1'
+as_srun --gpus=3
+as_srun --gpus=4 --ntasks-per-gpu=1
+printed '0 alpha 0 0' '1 alpha 1 1' '2 beta 0 0' '3 beta 1 1'
+as_srun --ntasks=4 --gpus-per-task=1
+printed '0 alpha 0 0' '1 alpha 1 1' '2 beta 0 0' '3 beta 1 1'
+as_srun --ntasks-per-node=2 --gpus-per-node=dummy:2 --gpu-bind=map_gpu:1,0
+as_srun --ntasks=4 --distribution=cyclic
+printf '#!/bin/sh\nexec rankrun "$@"\n' >script
+run 0 sbatch --quiet --wait --nodes=2 --ntasks=4 --gpus-per-task=dummy:1 --output=batch script -genvall "${seen[@]}"
+cp batch $lab/output
+printed '0 alpha 0 0' '1 alpha 1 1' '2 beta 0 0' '3 beta 1 1'
+
+# rankrun inside a step on one node still has the whole allocation, and asks each node for its sockets.
+run 0 salloc --quiet --nodes=2 srun --nodes=1 --ntasks=1 rankrun hostname
+printed alpha beta
+run 0 salloc --quiet --nodes=2 --ntasks=4 --gpus-per-task=1 srun --nodes=1 --ntasks=1 rankrun "${seen[@]}"
+printed '0 alpha 0 0' '1 alpha 1 1' '2 beta 0 0' '3 beta 1 1'
+run 0 "${allocate[@]}" env HWLOC_SYNTHETIC='package:3 core:1' rankrun --map-by ppr:1:socket --bind-to none hostname
+printed alpha{,,} beta{,,}
+
 intact "${allocate[@]}" rankrun -N 1
 await clean
 

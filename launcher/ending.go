@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
+	"github.com/rankwire/rankwire/internal/boot/oob"
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/proctree"
 	"github.com/rankwire/rankwire/internal/platform"
@@ -29,8 +31,11 @@ const (
 const (
 	settleTime = 100 * time.Millisecond
 	rollTime   = time.Second
-	termGrace  = 2 * time.Second
+	reportTime = 2 * time.Second
 	killGrace  = 6 * time.Second
+	// echoTime is how soon a second SIGTERM is still the same request: timeout(1) signals its
+	// child, and then the process group.
+	echoTime = 100 * time.Millisecond
 
 	exitTimeout = 124 // as timeout(1)
 )
@@ -140,7 +145,10 @@ func (r *run) stop(s syscall.Signal) {
 	}
 	r.phase = ending
 	r.broadcast(control.Frame{Kind: control.Signal, Value: int(s)})
-	r.after(termGrace, r.kill)
+	r.after(r.spec.Grace, func() {
+		r.graceful = r.phase == ending
+		r.kill()
+	})
 }
 
 func (r *run) kill() {
@@ -181,6 +189,7 @@ func (r *run) hostOf(rank int) *host { return r.hosts[r.placement.Host[rank]] }
 // finish follows the end of a job's last agent.
 func (r *run) finish() {
 	r.phase = concluded
+	r.nameKilled()
 	if err := r.monitor.Close(); err != nil && r.verdict.decided {
 		r.say(err.Error())
 	} else if err != nil {
@@ -189,6 +198,19 @@ func (r *run) finish() {
 	if r.local != nil && !r.local.done {
 		r.unswept = append(r.unswept, r.local.scratch)
 	}
+}
+
+// nameKilled tells the user whose work may not have been saved.
+func (r *run) nameKilled() {
+	if r.killed == nil {
+		return
+	}
+	slices.Sort(r.killed)
+	why := "at the second signal"
+	if r.graceful {
+		why = fmt.Sprintf("after a grace of %v; --grace gives ranks more time to end", r.spec.Grace)
+	}
+	r.say(fmt.Sprintf("had to kill %s%s %s", oob.Ranks(r.killed), r.ofJob(), why))
 }
 
 // conclude follows the end of all jobs, and returns rankrun's last line, if it has one.
@@ -249,7 +271,7 @@ func (r *run) timedOut() {
 	if reporting == 0 {
 		end()
 	} else if len(r.jobs) > 1 {
-		r.after(termGrace, end) // a spawned job that ends meanwhile gives no report
+		r.after(reportTime, end) // a spawned job that ends meanwhile gives no report
 	}
 }
 
@@ -273,6 +295,11 @@ func (r *run) signalled(s syscall.Signal) {
 			j.tellAll(control.Frame{Kind: control.Resume})
 		}
 	default:
+		if s == syscall.SIGTERM && r.terminated.IsZero() {
+			r.terminated = time.Now()
+		} else if s == syscall.SIGTERM && time.Since(r.terminated) < echoTime {
+			return
+		}
 		again := r.hurried
 		r.hurried = true
 		r.verdict.decide(128+int(s), "the job was ended by "+signalName(s))

@@ -15,8 +15,9 @@ import (
 // host is the launcher's view of an agent.
 type host struct {
 	*node
-	ranks   []control.Rank
-	scratch string // the agent's temporary folder
+	ranks        []control.Rank
+	scratch      string // the agent's temporary folder
+	netInterface string // as the host file names it
 
 	ready  bool
 	called bool // it owes an answer to a Sync
@@ -38,7 +39,7 @@ func (r *run) expects(h *host, f control.Frame) bool {
 		return !h.ready
 	case control.Credit:
 		return r.input != nil && r.input.host == h && len(r.input.window) > 0
-	case control.PMI, control.OOB, control.OOBClosed, control.Stdout, control.Stderr, control.Hangup, control.Exit:
+	case control.PMI, control.OOB, control.OOBClosed, control.Stdout, control.Stderr, control.Hangup, control.Exit, control.Killed:
 		return r.phase > starting && f.Rank < len(r.placement.Host) && r.hostOf(f.Rank) == h
 	}
 	return true
@@ -60,7 +61,14 @@ func (r *run) fromAgent(h *host, f control.Frame) {
 		h.scratch = string(f.Data)
 	case control.Ready:
 		h.ready = true
-		if r.unready--; r.unready == 0 && r.phase == starting {
+		if r.surveyed != nil {
+			r.learn(h, f.Data)
+		}
+		switch r.unready--; {
+		case r.unready > 0 || r.phase != starting:
+		case r.surveyed != nil:
+			r.kill()
+		default:
 			r.start()
 		}
 	case control.Failed:
@@ -92,6 +100,8 @@ func (r *run) fromAgent(h *host, f control.Frame) {
 		}
 	case control.Exit:
 		r.exited(f.Rank, syscall.WaitStatus(f.Value))
+	case control.Killed:
+		r.killed = append(r.killed, f.Rank)
 	case control.Done:
 		h.done = true
 		r.answered(h)

@@ -4,20 +4,19 @@ package launcher
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"runtime"
 	"syscall"
 	"time"
 
 	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/internal/launch/console"
 	"github.com/rankwire/rankwire/internal/launch/control"
-	"github.com/rankwire/rankwire/internal/launch/hostlist"
 	"github.com/rankwire/rankwire/internal/launch/job"
 	"github.com/rankwire/rankwire/internal/launch/link"
 	"github.com/rankwire/rankwire/internal/launch/proctree"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 	"github.com/rankwire/rankwire/internal/mem/fifo"
 	"github.com/rankwire/rankwire/internal/rank/monitor"
 )
@@ -25,10 +24,9 @@ import (
 // session is what the first job shares with those that are spawned. It belongs to the goroutine
 // in loop; others post events.
 type session struct {
-	allocation hostlist.Allocation
-	isLocal    func(name string) bool
-	console    *console.Console
-	events     *fifo.Queue[func()]
+	*surroundings
+	console *console.Console
+	events  *fifo.Queue[func()]
 
 	jobs      []*run   // the first, and the spawned ones that still have agents
 	spawned   int      // jobs so far
@@ -39,7 +37,8 @@ type session struct {
 	suspending int // nodes that have yet to answer a Suspend
 	shared     verdict
 	toll       toll
-	hurried    bool // stop waiting for the reader of our output
+	terminated time.Time // when the first SIGTERM came
+	hurried    bool      // stop waiting for the reader of our output
 }
 
 // run is one job.
@@ -68,8 +67,11 @@ type run struct {
 	links      int      // nodes that rankrun starts itself
 	verdict    *verdict // the shared one, unless the job is pending
 	casualties casualties
-	mismatched bool // a rank's OOB channel was refused
-	bypassed   bool // the user has heard that a relay could not reach a host
+	surveyed   map[string]topology.Topology // where the answers go; nil unless this run is a survey
+	killed     []int                        // ranks that outlasted their grace
+	graceful   bool                         // they had all of it
+	mismatched bool                         // a rank's OOB channel was refused
+	bypassed   bool                         // the user has heard that a relay could not reach a host
 }
 
 func (s *session) newRun(spec *job.Spec, number int) *run {
@@ -83,7 +85,9 @@ func Run(spec *job.Spec) int {
 	if err == nil && spec.DryRun {
 		err = r.printPlacement()
 	}
-	switch {
+	switch ended, said := errors.AsType[concludedError](err); {
+	case said:
+		return ended.code
 	case err != nil:
 		fmt.Fprintln(os.Stderr, prefix+err.Error())
 		return exitCode(err)
@@ -93,28 +97,28 @@ func Run(spec *job.Spec) int {
 	return r.loop()
 }
 
-// plan does all that needs no process.
+// plan does all that comes before the job's own agents.
 func plan(spec *job.Spec) (*run, error) {
-	allocation, err := hostlist.FromEnv(os.Getenv)
+	around, err := lookAround()
 	if err != nil {
 		return nil, err
 	}
-	name, err := os.Hostname()
-	if err != nil {
-		return nil, err
-	}
-	site := job.Site{Default: allocation.Hosts, IsLocal: localNames(name)}
-	if site.Default == nil {
-		if os.Getenv("GOMAXPROCS") != "" {
-			runtime.SetDefaultGOMAXPROCS() // the variable is meant for the ranks
-		}
-		site.Default = []hostlist.Host{{Name: name, Slots: runtime.GOMAXPROCS(0)}}
-	}
-	s := &session{allocation: allocation, isLocal: site.IsLocal, events: fifo.New[func()]()}
+	s := &session{surroundings: around, events: fifo.New[func()]()}
 	r := s.newRun(spec, 0)
 	s.jobs = []*run{r}
-	if r.placement, err = spec.Place(site); err != nil || spec.DryRun {
-		return r, err
+	hosts := survey{surroundings: around, spec: spec, known: map[string]topology.Topology{}}
+	var lines []string
+	if r.placement, lines, err = hosts.place(job.Site{Default: around.defaultHosts, IsLocal: around.isLocal}); err != nil {
+		return nil, err
+	}
+	for _, warning := range r.placement.Warnings {
+		fmt.Fprintln(os.Stderr, prefix+"warning: "+warning)
+	}
+	for _, line := range lines {
+		fmt.Fprintln(os.Stderr, prefix+line)
+	}
+	if spec.DryRun {
+		return r, nil
 	}
 	if err := r.planHosts(); err != nil {
 		return nil, err
@@ -127,7 +131,7 @@ func plan(spec *job.Spec) (*run, error) {
 
 // planHosts follows the placement.
 func (r *run) planHosts() error {
-	r.chooseRoutes(r.allocation, r.isLocal)
+	r.chooseRoutes()
 	if err := r.planLinks(); err != nil {
 		return err
 	}
@@ -144,18 +148,13 @@ func (r *run) planHosts() error {
 func (r *run) printPlacement() error {
 	w := bufio.NewWriter(os.Stdout)
 	for rank, host := range r.placement.Host {
-		fmt.Fprintln(w, rank, r.placement.Hosts[host])
+		fmt.Fprintln(w, rank, r.placement.Hosts[host].Name)
 	}
 	return w.Flush()
 }
 
 func (r *run) loop() int {
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE,
-		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP, syscall.SIGCONT)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
+	signals := r.signals()
 	r.console = r.newConsole()
 	r.begin()
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rankwire/rankwire/internal/launch/control"
@@ -19,6 +20,7 @@ import (
 type node struct {
 	id    int
 	name  string        // of its host
+	port  int           // for ssh; 0 for the default
 	route control.Route // from its parent
 	agent *host         // nil for a relay
 
@@ -75,6 +77,9 @@ func (n *node) disconnect() {
 // planLinks finds what the start of any node needs.
 func (r *run) planLinks() (err error) {
 	r.target = control.Target{Client: r.spec.LaunchAgent, Preload: r.spec.Preload, Silence: r.spec.Silence}
+	if r.target.Client == nil {
+		r.target.Client = r.spec.RemoteShell
+	}
 	r.target.Dir, _ = os.Getwd() // findPrograms reports the error
 	if r.hasRemoteHosts() && !r.spec.Preload {
 		if r.target.Path, err = os.Executable(); err != nil {
@@ -85,6 +90,11 @@ func (r *run) planLinks() (err error) {
 		if n.parent == nil {
 			r.links++
 		}
+		if n.route == control.ViaSrun {
+			if _, err := r.gpus(); err != nil {
+				return err
+			}
+		}
 	}
 	return proctree.CheckFileLimit(r.links, "hosts")
 }
@@ -93,6 +103,7 @@ func (r *run) planLinks() (err error) {
 func (r *run) connect(n *node) {
 	t := r.target
 	t.Host, t.Route, t.Role = n.name, n.route, control.Remote
+	t.Options = r.options(n)
 	switch n.agent {
 	case nil:
 		t.Role = control.Relay
@@ -107,6 +118,20 @@ func (r *run) connect(n *node) {
 	}
 	n.connected = true
 	r.connected++
+}
+
+// options returns what the command that reaches n needs beyond its usual arguments.
+func (r *run) options(n *node) []string {
+	if n.route == control.ViaSrun {
+		if gpus, _ := r.gpus(); gpus[n.name] > 0 { // planLinks has reported the error
+			return append([]string{"--gpus=" + strconv.Itoa(gpus[n.name])}, r.spec.SrunOptions...)
+		}
+		return r.spec.SrunOptions
+	}
+	if n.port != 0 { // first, since that is the one which ssh takes
+		return append([]string{"-p", strconv.Itoa(n.port)}, r.spec.SSHOptions...)
+	}
+	return r.spec.SSHOptions
 }
 
 func (r *run) startLink(n *node, t control.Target) (err error) {

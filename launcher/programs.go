@@ -143,10 +143,15 @@ func (r *run) built(index int, path string) {
 
 // sendPlan queues all that a host needs to get ready.
 func (r *run) sendPlan(h *host) {
+	numbers := make([]int, len(h.ranks))
+	for i, rank := range h.ranks {
+		numbers[i] = rank.Rank
+	}
 	plan := control.Plan{
 		Size: len(r.placement.Host), Programs: map[int]control.Program{}, Ranks: h.ranks,
 		StdinRank: r.spec.Stdin, RelayStdin: r.input != nil,
-		BindTo: r.spec.BindTo, CoresPerRank: r.spec.CoresPerRank, ReportBindings: r.spec.ReportBindings,
+		Binding: r.placement.BindingOf(r.spec, numbers), ReportBindings: r.spec.ReportBindings,
+		GPUs: r.spec.GPUs, Interface: h.netInterface, Survey: r.surveyed != nil,
 		KeepGoing: r.spec.KeepGoing, Silence: r.spec.Silence,
 	}
 	for _, rank := range h.ranks {
@@ -157,7 +162,8 @@ func (r *run) sendPlan(h *host) {
 		sent := p.Program
 		sent.Shipped = p.copied
 		if h != r.local {
-			sent.Env, sent.Shipped = slices.Concat(forwarded(os.Environ()), p.Env), p.path != ""
+			all := r.spec.ForwardAll && h.route != control.ViaSrun // srun has passed them, with the node's own GPUs
+			sent.Env, sent.Shipped = slices.Concat(forwarded(os.Environ(), all), p.Env), p.path != ""
 		}
 		if sent.Shipped {
 			if err := p.ship(h.node, rank.Program); err != nil {
@@ -208,9 +214,16 @@ func (p *program) load() (err error) {
 	return nil
 }
 
-// forwarded returns the variables that reach other hosts unasked.
-func forwarded(environ []string) []string {
+// forwarded returns the variables that reach other hosts without being named: the settings, or
+// all but those that describe this host or this login.
+func forwarded(environ []string, all bool) []string {
 	return slices.DeleteFunc(environ, func(entry string) bool {
-		return !strings.HasPrefix(entry, "RANKWIRE_") && !strings.HasPrefix(entry, "GOMAXPROCS=") && !link.IsTaskShape(entry)
+		starts := func(prefixes ...string) bool {
+			return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
+		}
+		if starts("RANKWIRE_", "GOMAXPROCS=") || link.IsTaskShape(entry) {
+			return false
+		}
+		return !all || starts("HOSTNAME=", "HOST=", "PWD=", "DISPLAY=", "KRB5CCNAME=", "SSH_", "XDG_RUNTIME_DIR=", "PMI_", "PMIX_", "SLURM")
 	})
 }

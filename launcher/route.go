@@ -10,30 +10,27 @@ import (
 	"strings"
 
 	"github.com/rankwire/rankwire/internal/launch/control"
-	"github.com/rankwire/rankwire/internal/launch/hostlist"
 )
 
 // defaultFanOut is the most hosts that one host reaches by ssh.
 const defaultFanOut = 64
 
 // chooseRoutes says how each host is reached, and by whom.
-func (r *run) chooseRoutes(allocation hostlist.Allocation, isLocal func(string) bool) {
-	granted := map[string]bool{}
-	for _, h := range allocation.Hosts {
-		granted[h.Name] = allocation.Slurm && r.spec.LaunchAgent == nil
-	}
+func (r *run) chooseRoutes() {
 	var relayable []*host
-	for _, name := range r.placement.Hosts {
-		switch {
-		case granted[name]: // even for this host, so that Slurm confines and accounts for the ranks
+	for _, entry := range r.placement.Hosts {
+		switch name := entry.Name; {
+		case r.viaSrun(r.spec, name):
 			r.addHost(name, control.ViaSrun)
-		case isLocal(name):
+		case r.isLocal(name):
 			r.local = r.addHost(name, control.Direct)
 		case isLoopback(name):
 			r.addHost(name, control.ViaSSH)
 		default:
 			relayable = append(relayable, r.addHost(name, control.ViaSSH))
 		}
+		added := r.hosts[len(r.hosts)-1]
+		added.port, added.netInterface = entry.Port, entry.Interface
 	}
 	fanOut := defaultFanOut
 	if r.spec.KeepGoing {
@@ -54,6 +51,7 @@ func (r *run) branch(parent *node, hosts []*host, fanOut int) {
 			continue
 		}
 		relay := r.addNode(first.name, control.ViaSSH)
+		relay.port = first.port
 		relay.hangFrom(parent)
 		first.route = control.Direct
 		first.hangFrom(relay)

@@ -16,6 +16,7 @@ import (
 	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 )
 
 // origin says who spawned a job. Such a job has agents of its own. Until its parent keeps it, it
@@ -49,7 +50,7 @@ func (r *run) planChild(rank int, id string, command pmi.Command) (*run, error) 
 	spec := *r.spec
 	spec.Programs = []job.Program{{Args: command.Args, Ranks: command.Ranks}}
 	spec.Stdin, spec.Timeout, spec.Trace = job.NoStdin, 0, ""
-	spec.BindTo = "" // its agents do not know which cores are taken
+	spec.Binding, spec.GPUs = topology.Policy{}, topology.GPUPolicy{} // its agents do not know which are taken
 
 	r.spawned++
 	child := r.newRun(&spec, r.spawned)

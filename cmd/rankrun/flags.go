@@ -19,7 +19,7 @@ import (
 type flag struct {
 	names  string // as usually written; any name takes one dash or two
 	values string // a word for each value
-	help   string
+	help   string // empty to leave it out of the text
 	set    setter
 }
 
@@ -31,21 +31,20 @@ func (f flag) answersTo(name string) bool {
 	return slices.ContainsFunc(strings.Split(f.names, ", "), func(n string) bool { return strings.TrimLeft(n, "-") == name })
 }
 
+// flags returns all that a command line may have. The first that answers to a name is the one.
 func (c *commandLine) flags() []flag {
+	return slices.Concat(c.ownFlags(), c.openMPIFlags(), c.hydraFlags(), c.unsupportedFlags())
+}
+
+func (c *commandLine) ownFlags() []flag {
 	s := &c.spec
-	accept := func([]string) error { return nil }
-	hydra := func(set setter) setter {
-		return func(v []string) error {
-			s.Wrap = true
-			return set(v)
-		}
-	}
 	return []flag{
 		{"-n, -np", "N", "number of ranks (default: one for each slot)", count(&c.program.Ranks)},
 		{"--btl", "LIST", "transports to use, such as shm,cci-tcp", c.setting("BTL")},
 		{"--encrypt", "", "encrypt the messages between hosts", c.switchOn("ENCRYPT")},
 		{"--tag-output, -l", "", "start each line of output with [RANK]", on(&s.TagOutput)},
-		{"--timeout", "TIME", "end the job after so many seconds, or 90s, 2h", c.setTimeout},
+		{"--timeout", "TIME", "end the job after so many seconds, or 90s, 2h", c.setTimeout()},
+		{"--grace", "TIME", "time that ranks have between SIGTERM and SIGKILL (default: 2)", c.setGrace()},
 		{"--stdin", "RANK|none", "who reads standard input (default: 0)", c.setStdin},
 		{"-x", "NAME[=VALUE]", "pass a variable to the ranks", c.export},
 		{"-wdir, -wd", "DIR", "working folder of this program's ranks", text(&c.program.Dir)},
@@ -58,24 +57,15 @@ func (c *commandLine) flags() []flag {
 
 		{"-H, --host", "LIST", "hosts and their slots: a:2,b:2", c.addHosts},
 		{"--hostfile, -machinefile", "FILE", "read hosts from a file", once(&s.HostFile, text)},
-		{"-N, --npernode", "N", "ranks on each host", once(&s.PerHost, count)},
-		{"--map-by", "POLICY", "slot, core, node or ppr:N:node; add :PE=n for n cores a rank", c.setMapping},
-		{"--bind-to", "WHAT", "none (default), core or socket", c.setBinding},
+		{"-N, --npernode", "N", "ranks on each host", c.setPerHost()},
+		{"--map-by", "POLICY", "slot, core, node, socket, numa, ppr:N:socket...; add :PE=n for n cores a rank", c.setMapping()},
+		{"--rank-by", "ORDER", "number the ranks by slot, node, fill or span", c.setRanking()},
+		{"--bind-to", "WHAT", "none, hwthread, core, l1cache to l3cache, numa or socket", c.setBinding()},
 		{"--report-bindings", "", "print each rank's CPUs", on(&s.ReportBindings)},
 		{"--dry-run", "", "print RANK HOST lines, and start nothing", on(&s.DryRun)},
-		{"--launch-agent", "COMMAND", "reach hosts with this in place of ssh", c.setLaunchAgent},
-		{"--fan-out", "N", "most hosts that one host reaches by ssh (default: 64; all with --keep-going)", count(&s.FanOut)},
+		{"--launch-agent", "COMMAND", "reach hosts with this in place of ssh", command(&s.LaunchAgent)},
+		{"--fan-out", "N", "most hosts that one host reaches by ssh (default: 64; all with --keep-going)", c.topic("fan-out", count(&s.FanOut))},
 		{"--preload-binary", "", "copy rankrun and the program to the other hosts", on(&s.Preload)},
-
-		{"--mca", "KEY VALUE", "Open MPI's btl, btl_tcp_if_* and btl_*_eager_limit", c.setMCA},
-		{"--oversubscribe", "", "accepted: more ranks than CPUs always works", accept},
-		{"--allow-run-as-root", "", "accepted: root needs no permission", accept},
-		{"-hosts", "LIST", "Hydra's -H", hydra(c.addHosts)},
-		{"-f", "FILE", "Hydra's --hostfile", hydra(once(&s.HostFile, text))},
-		{"-ppn", "N", "Hydra's -N", hydra(once(&s.PerHost, count))},
-		{"-genv", nameAndValue, "set a variable for all ranks", variable(&s.Env)},
-		{"-env", nameAndValue, "set a variable for this program's ranks", variable(&c.program.Env)},
-		{"-iface", "NAME", "network interface for messages", c.setting("IF_INCLUDE")},
 
 		{"-h, --help", "", "print this text", on(&c.help)},
 		{"-V, --version", "", "print the version", on(&c.version)},
@@ -95,9 +85,17 @@ folder or file, which is built once. Every flag takes one dash or two.
 
 `)
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for _, f := range c.flags() {
-		fmt.Fprintf(w, "  %s %s\t%s\n", f.names, f.values, f.help)
+	list := func(heading string, flags []flag) {
+		fmt.Fprint(w, heading)
+		for _, f := range flags {
+			if f.help != "" {
+				fmt.Fprintf(w, "  %s %s\t%s\n", f.names, f.values, f.help)
+			}
+		}
 	}
+	list("", c.ownFlags())
+	list("\nFrom Open MPI's mpirun, whose older spellings work too:\n", c.openMPIFlags())
+	list("\nFrom MPICH's mpiexec (Hydra):\n", c.hydraFlags())
 	w.Flush()
 	b.WriteString("\nThe first rank to fail ends the job, and its exit code is rankrun's.\n")
 	return b.String()
@@ -107,6 +105,22 @@ func on(field *bool) setter {
 	return func([]string) error {
 		*field = true
 		return nil
+	}
+}
+
+func accept([]string) error { return nil }
+
+// with gives set fixed values, for a flag that is short for another.
+func with(set setter, values ...string) setter {
+	return func([]string) error { return set(values) }
+}
+
+func command(field *[]string) setter {
+	return func(v []string) (err error) {
+		if *field, err = shellquote.Split(v[0]); err == nil && len(*field) == 0 {
+			return errEmpty
+		}
+		return err
 	}
 }
 
@@ -156,6 +170,9 @@ func variable(env *[]string) setter {
 // export applies to the whole job when it comes before the first program.
 func (c *commandLine) export(v []string) error {
 	name, value, given := strings.Cut(v[0], "=")
+	if prefix, wild := strings.CutSuffix(name, "*"); wild && !given {
+		return c.exportAll(prefix)
+	}
 	if !given && name != "" {
 		if !slices.ContainsFunc(c.environ, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }) {
 			c.warn("-x %s: no such variable is set", name)
@@ -167,6 +184,23 @@ func (c *commandLine) export(v []string) error {
 		return variable(&c.spec.Env)([]string{name, value})
 	}
 	return variable(&c.program.Env)([]string{name, value})
+}
+
+func (c *commandLine) exportAll(prefix string) error {
+	matching := slices.DeleteFunc(slices.Clone(c.environ), func(entry string) bool { return !strings.HasPrefix(entry, prefix) })
+	if len(matching) == 0 {
+		c.warn("-x %s*: no such variable is set", prefix)
+	}
+	return each(c.export, matching)
+}
+
+func each(set setter, values []string) error {
+	for _, value := range values {
+		if err := set([]string{value}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *commandLine) addHosts(v []string) (err error) {
@@ -189,11 +223,26 @@ func withUnit(text string) string {
 
 func (c *commandLine) setStall(v []string) error { return c.setting("STALL")([]string{withUnit(v[0])}) }
 
-func (c *commandLine) setTimeout(v []string) (err error) {
-	if c.spec.Timeout, err = time.ParseDuration(withUnit(v[0])); err != nil || c.spec.Timeout < 0 {
-		return errors.New("want seconds, or a duration such as 90s or 2h; 0 for no limit")
+func (c *commandLine) setTimeout() setter {
+	return c.topic("timeout", duration(&c.spec.Timeout, "; 0 for no limit"))
+}
+
+func (c *commandLine) setGrace() setter { return c.topic("grace", duration(&c.spec.Grace, "")) }
+
+func duration(field *time.Duration, more string) setter {
+	return func(v []string) (err error) {
+		text := withUnit(strings.TrimSpace(v[0]))
+		if clock := strings.Split(text, ":"); len(clock) == 2 || len(clock) == 3 { // mpirun's [HOURS:]MINUTES:SECONDS
+			text = ""
+			for i, unit := range []string{"h", "m", "s"}[3-len(clock):] {
+				text += clock[i] + unit
+			}
+		}
+		if *field, err = time.ParseDuration(text); err != nil || *field < 0 {
+			return errors.New("want seconds, or a duration such as 90s or 2h" + more)
+		}
+		return nil
 	}
-	return nil
 }
 
 func (c *commandLine) setStdin(v []string) (err error) {
@@ -201,50 +250,6 @@ func (c *commandLine) setStdin(v []string) (err error) {
 		c.spec.Stdin = job.NoStdin
 	} else if c.spec.Stdin, err = strconv.Atoi(v[0]); err != nil || c.spec.Stdin < 0 {
 		return errors.New("want a rank, or none")
-	}
-	return nil
-}
-
-func (c *commandLine) setLaunchAgent(v []string) (err error) {
-	if c.spec.LaunchAgent, err = shellquote.Split(v[0]); err == nil && len(c.spec.LaunchAgent) == 0 {
-		return errEmpty
-	}
-	return err
-}
-
-func (c *commandLine) setMapping(v []string) error {
-	allowed := errors.New("want slot, core, node or ppr:N:node, perhaps followed by :PE=n")
-	words := strings.Split(strings.ReplaceAll(strings.ToLower(v[0]), ",", ":"), ":")
-	c.spec.ByHost = words[0] == "node"
-	switch {
-	case words[0] == "slot" || words[0] == "core" || words[0] == "node" || words[0] == "" && len(words) > 1:
-		words = words[1:]
-	case words[0] == "ppr" && len(words) >= 3 && words[2] == "node":
-		if err := once(&c.spec.PerHost, count)(words[1:]); err != nil {
-			return fmt.Errorf("ppr: %w", err)
-		}
-		words = words[3:]
-	default:
-		return allowed
-	}
-	for _, word := range words {
-		if cores, ok := strings.CutPrefix(word, "pe="); ok {
-			if err := count(&c.spec.CoresPerRank)([]string{cores}); err != nil {
-				return fmt.Errorf("PE: %w", err)
-			}
-		} else if word != "oversubscribe" {
-			return allowed
-		}
-	}
-	return nil
-}
-
-func (c *commandLine) setBinding(v []string) error {
-	what := strings.TrimSuffix(strings.ToLower(v[0]), ":overload-allowed")
-	var ok bool
-	c.spec.BindTo, ok = map[string]string{"none": "", "core": "core", "socket": "socket", "package": "socket"}[what]
-	if c.unbound = what == "none"; !ok {
-		return errors.New("want none, core or socket")
 	}
 	return nil
 }

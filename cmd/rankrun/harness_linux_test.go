@@ -73,7 +73,7 @@ func newTrial(t *testing.T, args ...string) *trial {
 	r := &trial{Cmd: exec.CommandContext(ctx, filepath.Join(bin, "rankrun"), args...), t: t, marker: "TRIAL=" + rand.Text(), temp: t.TempDir()}
 	r.Dir, r.Stdout, r.Stderr = dir, &r.stdout, &r.stderr
 	for _, entry := range os.Environ() {
-		if !slices.ContainsFunc([]string{"SLURM_", "PBS_", "RANKWIRE_", "GOMAXPROCS="}, func(p string) bool { return strings.HasPrefix(entry, p) }) {
+		if !slices.ContainsFunc([]string{"SLURM_", "PBS_", "LSB_", "PE_HOSTFILE=", "OMPI_MCA_", "PRTE_MCA_", "HYDRA_", "MPIEXEC_", "HWLOC_", "RANKWIRE_", "GOMAXPROCS="}, func(p string) bool { return strings.HasPrefix(entry, p) }) {
 			r.Env = append(r.Env, entry)
 		}
 	}

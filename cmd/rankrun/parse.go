@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rankwire/rankwire/internal/launch/job"
 	"github.com/rankwire/rankwire/internal/rank/settings"
 )
+
+const defaultGrace = 2 * time.Second
 
 // commandLine is the result of parsing. Package flag cannot do the work: mpirun's flags
 // take up to two values, and start again after each colon.
@@ -18,17 +21,26 @@ type commandLine struct {
 	help, version, info bool
 	warnings            []string
 
-	environ []string
-	program job.Program // the one being read
-	hosts   []string    // its -H values
-	unbound bool        // --bind-to none was given
+	environ        []string
+	program        job.Program // the one being read
+	hosts          []string    // its -H values
+	mapping        mapping
+	hydra          bool   // a flag or variable that only Hydra has was given
+	launcher       string // what -launcher names
+	moreSSHOptions []string
+
+	source   string // the variable or file being read; empty for the flags
+	topics   map[string]claim
+	inserted []string // the words of a file of programs, to be read next
+	included bool     // there was such a file
 
 	mcaTransports string // the entry of spec.Env that --mca btl made
-	bypassesBTL   bool   // --mca pml names a layer with transports of its own
+	pmlGiven      bool
+	bypassesBTL   bool // --mca pml names a layer with transports of its own
 }
 
 func parse(args, environ []string) (*commandLine, error) {
-	c := &commandLine{environ: environ}
+	c := &commandLine{environ: environ, topics: map[string]claim{}, spec: job.Spec{Grace: defaultGrace}}
 	if len(args) > 0 && args[0] == "info" {
 		return c, c.parseInfo(args[1:])
 	}
@@ -97,9 +109,13 @@ func (c *commandLine) parseFlags(args []string) ([]string, error) {
 			return nil, fmt.Errorf("%s needs %s", written, f.values)
 		}
 		if err := f.set(args[:want]); err != nil {
+			if want == 0 {
+				return nil, fmt.Errorf("%s: %w", written, err)
+			}
 			return nil, fmt.Errorf("%s %.80q: %w", written, strings.Join(args[:want], " "), err)
 		}
-		args = args[want:]
+		args = append(c.inserted, args[want:]...)
+		c.inserted = nil
 	}
 	return args, nil
 }
@@ -120,12 +136,11 @@ func (c *commandLine) endProgram(args []string) error {
 
 // check looks at what spans flags, and at the settings that each program's ranks will see.
 func (c *commandLine) check() error {
+	c.readVariables()
 	c.dropBypassedTransports()
-	if c.spec.CoresPerRank > 0 && !c.unbound {
-		if c.spec.BindTo == "socket" {
-			return errors.New("PE=n binds ranks to cores, which conflicts with --bind-to socket")
-		}
-		c.spec.BindTo = "core"
+	c.settleLauncher()
+	if err := c.settleMapping(); err != nil {
+		return err
 	}
 	for _, p := range c.spec.Programs {
 		env := slices.Concat(c.environ, c.spec.Env, p.Env)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rankwire/rankwire/internal/launch/hostlist"
 	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 )
 
 func mustParse(t *testing.T, line string, environ ...string) *commandLine {
@@ -27,7 +28,8 @@ func TestAnOpenMPICommandLineIsUnderstood(t *testing.T) {
 			{Args: []string{"one", "-n", "5"}, Ranks: 3, Dir: "/w", Hosts: []hostlist.Host{{Name: "a", Slots: 2, Counted: true}, {Name: "b", Slots: 1}}},
 			{Args: []string{"-two"}, Ranks: 2, Env: []string{"C=3"}},
 		},
-		Env: []string{"A=a", "B=1=2"}, PerHost: 2, BindTo: "core", CoresPerRank: 4, Stdin: job.NoStdin, Timeout: 90 * time.Second,
+		Env: []string{"A=a", "B=1=2"}, PerHost: 2, Stdin: job.NoStdin, Timeout: 90 * time.Second, Grace: 2 * time.Second,
+		Binding: topology.Policy{Map: topology.Machine, Bind: topology.Core, Width: 4},
 	}, c.spec)
 	assert.Empty(t, c.warnings)
 }
@@ -35,7 +37,7 @@ func TestAnOpenMPICommandLineIsUnderstood(t *testing.T) {
 func TestAHydraCommandLineIsUnderstood(t *testing.T) {
 	assert.Equal(t, job.Spec{
 		Programs: []job.Program{{Args: []string{"app"}, Env: []string{"C=-3"}}},
-		Env:      []string{"A=1", "B=2", "RANKWIRE_IF_INCLUDE=ib0"}, HostFile: "hosts", PerHost: 2, Wrap: true, TagOutput: true,
+		Env:      []string{"A=1", "B=2", "RANKWIRE_IF_INCLUDE=ib0"}, HostFile: "hosts", PerHost: 2, Wrap: true, TagOutput: true, Grace: 2 * time.Second,
 	}, mustParse(t, "-f hosts -ppn 2 -genv A 1 -genv B=2 -env C -3 -l -iface ib0 app").spec)
 }
 
@@ -89,10 +91,21 @@ func TestABadFlagIsNamedWithWhatIsAllowed(t *testing.T) {
 		"-x =1 a":                               "the variable has no name",
 		"--timeout -1s a":                       "want seconds",
 		"--stdin all a":                         "want a rank, or none",
-		"--map-by l3cache a":                    "want slot, core, node or ppr:N:node",
+		"--map-by dist a":                       "want slot, node, hwthread, core",
+		"--map-by socket:frob a":                "perhaps followed by :PE=n",
+		"--map-by rankfile a":                   "needs :file=FILE",
+		"-N 2 --map-by ppr:1:socket a":          "conflicts",
+		"--rank-by socket a":                    "want slot, node, fill or span",
+		"--grace soon a":                        "want seconds",
+		"-H a,2 a":                              "for a number of slots, write a:2",
+		"-membind interleave:0,1 a":             "run the program under numactl",
+		"-launcher manual a":                    "--launch-agent takes any other command",
+		"--output-filename out a":               "not supported: run sh -c",
+		"--merge-stderr-to-stdout a":            "--merge-stderr-to-stdout: not supported: put 2>&1",
+		"--app absent":                          "file of programs absent: no such file",
 		"--map-by ppr:0:node a":                 "ppr: want a whole number",
 		"--map-by core:PE=2 --bind-to socket a": "conflicts",
-		"--bind-to numa a":                      "want none, core or socket",
+		"-bind-to gpu a":                        "want none, hwthread, core",
 		"-H -oProxyCommand=x a":                 `a name cannot start with "-"`,
 		"-H n[1-999999999] a":                   "limit of 65536 hosts",
 	} {

@@ -54,6 +54,14 @@ func rankMain(role string, args []string) {
 		signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, harmlessSignal())
 		fmt.Println("ready")
 		fmt.Println("caught", <-signals)
+	case "save": // at SIGTERM, once it is told to
+		signals := make(chan os.Signal, 1)
+		signal.Notify(signals, syscall.SIGTERM)
+		fmt.Println("ready")
+		<-signals
+		fmt.Println("saving")
+		must(os.ReadFile(args[0]))
+		fmt.Println("saved")
 	case "fall":
 		fall(rank, args[0], args[1])
 	default:

@@ -184,7 +184,7 @@ func TestNothingOutlivesAKilledPartOfTheTree(t *testing.T) {
 			if platform.Portable { // the shell that has stayed may have the last word
 				c.want = "(Killed|" + c.want + ")"
 			}
-			assert.Regexp(t, `^rankrun: lost host a: `+c.want+`.*\n$`, r.finish(1).stderr.String())
+			assert.Regexp(t, `^rankrun: had to kill ranks \S+-6 .*\nrankrun: lost host a: `+c.want+`.*\n$`, r.finish(1).stderr.String())
 		})
 	}
 }

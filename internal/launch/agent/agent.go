@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/rankwire/rankwire/internal/boot/oob"
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/proctree"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 	"github.com/rankwire/rankwire/internal/mem/fifo"
 )
 
@@ -29,17 +31,21 @@ type agent struct {
 	lost    <-chan struct{} // closed when rankrun's stream has ended or fallen silent; nil until it is read
 	scratch string          // a temporary folder, made on first use
 
-	builds   map[int]build // by pid
-	shipped  map[int]*os.File
-	plan     control.Plan
-	commands map[int]command // by program
-	bindings []binding       // by local rank
+	builds    map[int]build // by pid
+	shipped   map[int]*os.File
+	plan      control.Plan
+	commands  map[int]command    // by program
+	bindings  []topology.Binding // by local rank
+	synthetic bool               // their CPUs are made up
 
 	ranks   map[int]*rank // by rank
 	running map[int]*rank // by pid
 	groups  proctree.Groups
 	hangups *hangups
 	started bool
+	// ending has the ranks that were asked to end, by process group, while a process is left in it.
+	// A wrapper script dies at once, and the program inside still needs its time.
+	ending map[int]*rank
 
 	input   chan []byte
 	window  chan struct{} // holds a token for each frame of output without credit
@@ -59,7 +65,7 @@ var errKilled = errors.New("killed")
 func newAgent() *agent {
 	return &agent{
 		conn: control.NewConn(), builds: map[int]build{}, shipped: map[int]*os.File{},
-		commands: map[int]command{}, ranks: map[int]*rank{}, running: map[int]*rank{},
+		commands: map[int]command{}, ranks: map[int]*rank{}, running: map[int]*rank{}, ending: map[int]*rank{},
 		input: make(chan []byte, control.Window+1), window: make(chan struct{}, control.Window), swept: make(chan struct{}),
 	}
 }
@@ -82,7 +88,7 @@ func Main(remote bool) {
 func (a *agent) run(remote bool) error {
 	children, signals := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	proctree.NotifyEndings(signals)
 	// A write to a rank that has just died raises this too. Ignoring it would pass to the ranks.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := proctree.Adopt(); err != nil {
@@ -93,8 +99,13 @@ func (a *agent) run(remote bool) error {
 	lost := a.conn.Listen(os.Stdin, remote, inbox.Put)
 	a.lost = lost.Done()
 
-	for !a.started || len(a.running) > 0 {
+	for !a.started || len(a.running) > 0 || a.stillEnding() {
+		var recheck <-chan time.Time
+		if len(a.running) == 0 && a.started {
+			recheck = time.After(20 * time.Millisecond) // the end of another's child raises no signal here
+		}
 		select {
+		case <-recheck:
 		case <-inbox.Ready():
 			for _, f := range inbox.Take() {
 				if err := a.handle(f); err != nil {
@@ -106,7 +117,12 @@ func (a *agent) run(remote bool) error {
 				return err
 			}
 		case s := <-signals:
-			return fmt.Errorf("the agent received signal %d (%v)", s, s)
+			err := fmt.Errorf("the agent received signal %d (%v)", s, s)
+			if !a.started || a.plan.KeepGoing {
+				return err
+			}
+			// A scheduler signals every process. rankrun ends the job, and the ranks keep their grace.
+			a.conn.Send(control.Frame{Kind: control.Failed, Value: 1, Data: []byte(err.Error())})
 		case <-lost.Done():
 			return lostLauncher(lost)
 		}
@@ -149,7 +165,10 @@ func (a *agent) handle(f control.Frame) error {
 		default:
 		}
 	case control.Signal:
-		a.signal(syscall.Signal(f.Value))
+		s := syscall.Signal(f.Value)
+		if a.signal(s); s != syscall.SIGUSR1 && s != syscall.SIGUSR2 {
+			maps.Copy(a.ending, a.running)
+		}
 	case control.Suspend:
 		a.conn.Excuse(true)
 		a.signal(syscall.SIGSTOP)
@@ -161,6 +180,7 @@ func (a *agent) handle(f control.Frame) error {
 		defer a.conn.Send(f)
 		return a.reap()
 	case control.Kill:
+		a.killEnding()
 		return errKilled
 	default:
 		return fmt.Errorf("the agent received a frame of unknown kind %d", f.Kind)
@@ -176,6 +196,24 @@ func (a *agent) signal(s syscall.Signal) {
 	}
 	for pid := range a.running {
 		_ = syscall.Kill(-pid, s)
+	}
+}
+
+// stillEnding forgets the process groups that are empty, and reports whether any is left.
+func (a *agent) stillEnding() bool {
+	maps.DeleteFunc(a.ending, func(group int, _ *rank) bool { return syscall.Kill(-group, 0) != nil })
+	return len(a.ending) > 0
+}
+
+// killEnding kills and names the ranks that have had their time.
+func (a *agent) killEnding() {
+	if len(a.ending) > 0 {
+		_ = a.reap() // only a build can fail, and none runs beside ranks
+	}
+	a.stillEnding()
+	for group, r := range a.ending {
+		_ = syscall.Kill(-group, syscall.SIGKILL)
+		a.conn.Send(control.Frame{Kind: control.Killed, Rank: r.id})
 	}
 }
 

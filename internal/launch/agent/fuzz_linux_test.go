@@ -10,12 +10,13 @@ import (
 
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/control/controltest"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 )
 
 // FuzzOrders checks that no frame makes an agent panic, block, or write outside its folder.
 func FuzzOrders(f *testing.F) {
 	prepare := func(programs map[int]control.Program) control.Frame {
-		plan := control.Plan{Size: 2, Programs: programs, Ranks: []control.Rank{{Rank: 1}}, BindTo: "core"}
+		plan := control.Plan{Size: 2, Programs: programs, Ranks: []control.Rank{{Rank: 1}}, Binding: topology.Policy{Bind: topology.Core}}
 		return control.Frame{Kind: control.Prepare, Data: control.Encode(plan)}
 	}
 	file := control.Frame{Kind: control.File, Data: []byte("#!/bin/sh\n")}

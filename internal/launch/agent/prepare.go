@@ -15,6 +15,7 @@ import (
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/job"
 	"github.com/rankwire/rankwire/internal/launch/proctree"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 )
 
 // prepare finds all that could stop this host's ranks from starting, before any rank of the job does.
@@ -33,16 +34,21 @@ func (a *agent) prepare(data []byte) (err error) {
 			}
 		}
 	}
-	if a.plan.BindTo != "" && len(a.plan.Ranks) > 0 {
-		cores, err := allowedCores()
+	ready := control.Frame{Kind: control.Ready}
+	if a.plan.Survey {
+		t, err := topology.Read(a.plan.Binding)
 		if err != nil {
 			return err
 		}
-		if a.bindings, err = bind(cores, a.plan); err != nil {
+		ready.Data = control.Encode(t)
+	} else if len(a.plan.Ranks) > 0 {
+		if err := a.bind(); err != nil {
 			return err
 		}
+		a.chooseInterface()
+		a.checkGPUs()
 	}
-	a.conn.Send(control.Frame{Kind: control.Ready})
+	a.conn.Send(ready)
 	return nil
 }
 
@@ -95,13 +101,16 @@ func (a *agent) environ(local int) []string {
 	if job.Getenv(env, "GOMAXPROCS") == "" {
 		// The agent's own value already heeds the affinity mask and a container's quota.
 		share := runtime.GOMAXPROCS(0) / locals
-		if a.bindings != nil {
-			share = min(a.bindings[local].share, runtime.GOMAXPROCS(0))
+		if a.bindings != nil && a.bindings[local].CPUs != nil {
+			share = min(a.bindings[local].Share, runtime.GOMAXPROCS(0))
 		}
 		// The second lets messages move while the program computes.
 		set(max(share, 2), "GOMAXPROCS")
 	}
-	return merge(env, own)
+	if os.Getenv("SLURM_LOCALID") != "" { // the agent's, by which all ranks would choose the same device
+		set(local, "SLURM_LOCALID")
+	}
+	return merge(env, own, a.gpuEnviron(env, local))
 }
 
 // merge joins lists of NAME=value. Of equal names, the last wins.

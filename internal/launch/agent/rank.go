@@ -15,6 +15,7 @@ import (
 	"github.com/rankwire/rankwire/internal/boot/pmi"
 	"github.com/rankwire/rankwire/internal/launch/control"
 	"github.com/rankwire/rankwire/internal/launch/job"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 )
 
 // rank holds the agent's ends of a rank's descriptors.
@@ -58,14 +59,17 @@ func (a *agent) startRank(local int) error {
 		return err
 	}
 
-	var b binding
+	var b topology.Binding
 	if a.bindings != nil {
 		b = a.bindings[local]
 	}
 	if a.plan.ReportBindings {
 		a.notice(fmt.Sprintf("rank %d is %v", r.id, b))
 	}
-	restore, err := b.apply()
+	if a.synthetic {
+		b = topology.Binding{}
+	}
+	restore, err := b.Apply()
 	if err != nil {
 		return fmt.Errorf("cannot bind rank %d: %w", r.id, err)
 	}

@@ -46,7 +46,7 @@ const (
 	// Greeting starts an agent's first line, and Version ends it.
 	Greeting = "rankwire agent, protocol "
 	// Version changes whenever a frame does.
-	Version = "4"
+	Version = "5"
 
 	// Chunk is the most data in a frame of input, output or a file.
 	Chunk = 64 << 10
@@ -92,15 +92,16 @@ const (
 const (
 	Built   Kind = iota + 32 // Value: program, Data: the executable's path
 	Scratch                  // Data: the temporary folder that it has made
-	Ready
-	Failed // Value: exit code, Data: message
-	Notice // Data: message
-	Stdout // Rank, Data; none at the end
-	Stderr // likewise
-	Hangup // Rank closed its PMI socket. These come in the order in which it happened
-	Exit   // Rank, Value: wait status
+	Ready                    // Data: a Topology, if the plan is a survey
+	Failed                   // Value: exit code, Data: message
+	Notice                   // Data: message
+	Stdout                   // Rank, Data; none at the end
+	Stderr                   // likewise
+	Hangup                   // Rank closed its PMI socket. These come in the order in which it happened
+	Exit                     // Rank, Value: wait status
 	Suspended
 	OOBClosed // Rank: its OOB channel has ended
+	Killed    // Rank had not ended when Kill came
 	Done
 )
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/gob"
 	"time"
+
+	"github.com/rankwire/rankwire/internal/launch/topology"
 )
 
 // Package is Go source to build.
@@ -24,9 +26,11 @@ type Plan struct {
 	StdinRank  int  // -1 for none
 	RelayStdin bool // input comes in frames, not on StdinFD
 
-	BindTo         string // "", "core" or "socket"
-	CoresPerRank   int
+	Binding        topology.Policy
 	ReportBindings bool
+	GPUs           topology.GPUPolicy
+	Interface      string // for messages, as a host file names it
+	Survey         bool   // no rank will start, and Ready is to carry the host's topology
 
 	KeepGoing bool
 	Silence   time.Duration // for Conn.Allow
@@ -61,13 +65,16 @@ type Target struct {
 	Role  string // Local, Remote or Relay
 
 	Client  []string      // in place of ssh
+	Options []string      // for ssh, Client or srun
 	Dir     string        // where Client runs, if that folder exists
 	Path    string        // where rankrun is sought first
 	Preload bool          // rankrun is copied instead
 	Silence time.Duration // for Conn.Allow
 }
 
-type payload interface{ Package | Plan | Target }
+type payload interface {
+	Package | Plan | Target | topology.Topology
+}
 
 // Encode returns the Data for v. Unlike JSON, gob keeps strings that are not UTF-8.
 func Encode[T payload](v T) []byte {

@@ -3,6 +3,7 @@ package hostlist
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,28 +18,66 @@ type Allocation struct {
 func FromEnv(getenv func(string) string) (Allocation, error) {
 	// Slurm first: it can imitate PBS, but wants its own way to reach hosts.
 	if nodes := cmp.Or(getenv("SLURM_JOB_NODELIST"), getenv("SLURM_NODELIST")); nodes != "" {
-		hosts, err := Parse(nodes)
-		if err != nil {
-			return Allocation{}, fmt.Errorf("SLURM_JOB_NODELIST: %w", err)
-		}
-		for _, name := range []string{"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"} {
-			if counts := getenv(name); counts != "" {
-				if err := setCounts(hosts, counts); err != nil {
-					return Allocation{}, fmt.Errorf("%s=%.80q: %w", name, counts, err)
-				}
-				break
-			}
-		}
-		return Allocation{hosts, true}, nil
+		hosts, err := fromSlurm(nodes, getenv)
+		return Allocation{hosts, true}, err
 	}
-	if path := getenv("PBS_NODEFILE"); path != "" {
-		hosts, err := ReadFile(path)
-		if err != nil {
-			return Allocation{}, fmt.Errorf("PBS_NODEFILE: %w", err)
+	for _, source := range []struct {
+		variable string
+		read     func(string) ([]Host, error)
+	}{
+		{"PBS_NODEFILE", ReadFile},
+		{"LSB_MCPU_HOSTS", parsePairs},
+		{"LSB_DJOB_HOSTFILE", ReadFile},
+		{"LSB_HOSTS", func(names string) ([]Host, error) { return Parse(strings.Join(strings.Fields(names), ",")) }},
+		{"PE_HOSTFILE", ReadFile},
+		{"LOADL_HOSTFILE", ReadFile},
+		{"COBALT_NODEFILE", ReadFile},
+	} {
+		if value := getenv(source.variable); strings.TrimSpace(value) != "" {
+			hosts, err := source.read(value)
+			if err != nil {
+				return Allocation{}, fmt.Errorf("%s: %w", source.variable, err)
+			}
+			return Allocation{Hosts: hosts}, nil
 		}
-		return Allocation{Hosts: hosts}, nil
 	}
 	return Allocation{}, nil
+}
+
+// parsePairs reads LSF's "a 2 b 4".
+func parsePairs(text string) ([]Host, error) {
+	var entries []string
+	for pair := range slices.Chunk(strings.Fields(text), 2) {
+		if len(pair) < 2 || !isCount(pair[1]) {
+			return nil, fmt.Errorf("host %.80q is not followed by its number of slots", pair[0])
+		}
+		entries = append(entries, pair[0]+" slots="+pair[1])
+	}
+	return Parse(strings.Join(entries, ","))
+}
+
+func fromSlurm(nodes string, getenv func(string) string) ([]Host, error) {
+	hosts, err := Parse(nodes)
+	if err != nil {
+		return nil, fmt.Errorf("SLURM_JOB_NODELIST: %w", err)
+	}
+	// Inside a step, the tasks are those of the step. If it has only some nodes, the job's CPUs say more.
+	name, cpusPerTask := "SLURM_TASKS_PER_NODE", 1
+	if step, err := Parse(getenv("SLURM_STEP_NODELIST")); err == nil && len(step) < len(hosts) && setCounts(hosts, getenv(name)) != nil {
+		name = "SLURM_JOB_CPUS_PER_NODE"
+		cpusPerTask, _ = count(getenv("SLURM_CPUS_PER_TASK"))
+	} else if getenv(name) == "" {
+		name = "SLURM_JOB_CPUS_PER_NODE"
+	}
+	if counts := getenv(name); counts != "" {
+		if err := setCounts(hosts, counts); err != nil {
+			return nil, fmt.Errorf("%s=%.80q: %w", name, counts, err)
+		}
+	}
+	for i := range hosts {
+		hosts[i].Slots = max(hosts[i].Slots/max(cpusPerTask, 1), 1)
+	}
+	return hosts, nil
 }
 
 // setCounts reads Slurm's "2(x3),1": two tasks on each of three hosts, then one.

@@ -2,16 +2,10 @@
 package hostlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"net/netip"
-	"os"
-	"strconv"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // Limits on a list.
@@ -22,18 +16,36 @@ const (
 	maxName     = 255
 )
 
-// Host is a place for ranks.
+// Host is one mention of a place for ranks. A list may mention it again.
 type Host struct {
 	Name     string // as ssh takes it: perhaps with "user@"
 	Slots    int
 	MaxSlots int  // 0 for no limit
 	Counted  bool // Slots was stated, or the host was repeated
+	Auto     bool // it has a slot for each core
+
+	Port      int    // for ssh; 0 for the default
+	Interface string // for messages: its name or address
+	Unheeded  string // a warning about the rest of the entry
 }
 
-// list gathers hosts in order of first mention. Repeats add up.
+// Add takes in a further mention of the host.
+func (h *Host) Add(again Host) error {
+	if h.Port != 0 && again.Port != 0 && h.Port != again.Port {
+		return fmt.Errorf("%s has the ports %d and %d: give each a name of its own in ssh's configuration", h.Name, h.Port, again.Port)
+	}
+	h.Slots, h.MaxSlots, h.Counted, h.Auto = h.Slots+again.Slots, h.MaxSlots+again.MaxSlots, true, h.Auto || again.Auto
+	h.Port, h.Interface = cmp.Or(h.Port, again.Port), cmp.Or(h.Interface, again.Interface)
+	return nil
+}
+
+// ErrNoHost is for a list or a file that is empty.
+var ErrNoHost = errors.New("names no host")
+
+// list gathers mentions in order, and checks what those of each host add up to.
 type list struct {
-	hosts []Host
-	index map[string]int
+	hosts  []Host
+	totals map[string]*Host
 }
 
 // Key is the same for two spellings of one name. Case matters only in the user's part.
@@ -43,22 +55,22 @@ func Key(name string) string {
 }
 
 func (l *list) add(h Host) error {
-	i, ok := l.index[Key(h.Name)]
+	l.hosts = append(l.hosts, h)
+	first, ok := l.totals[Key(h.Name)]
 	if !ok {
-		if len(l.hosts) == MaxHosts {
+		if len(l.totals) == MaxHosts {
 			return errTooMany
 		}
-		if l.index == nil {
-			l.index = map[string]int{}
+		if l.totals == nil {
+			l.totals = map[string]*Host{}
 		}
-		l.index[Key(h.Name)] = len(l.hosts)
-		l.hosts = append(l.hosts, h)
+		l.totals[Key(h.Name)] = &h
 		return nil
 	}
-	first := &l.hosts[i]
-	first.Slots += h.Slots
-	first.Counted = true
-	if first.MaxSlots += h.MaxSlots; first.MaxSlots > 0 && first.Slots > first.MaxSlots {
+	if err := first.Add(h); err != nil {
+		return err
+	}
+	if first.MaxSlots > 0 && first.Slots > first.MaxSlots {
 		return fmt.Errorf("%s now has %d slots, more than its max_slots=%d", h.Name, first.Slots, first.MaxSlots)
 	}
 	if first.Slots > MaxSlots {
@@ -75,36 +87,20 @@ func Parse(text string) ([]Host, error) {
 		return nil, err
 	}
 	if l.hosts == nil {
-		return nil, errors.New("names no host")
+		return nil, ErrNoHost
 	}
 	return l.hosts, nil
 }
 
-// ReadFile reads a host file in the format of Open MPI, Hydra or PBS.
+// ReadFile reads a host file in the format of Open MPI, Hydra, PBS or Grid Engine.
 func ReadFile(path string) ([]Host, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("host file %s: %w", path, errors.Unwrap(err))
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("host file: %w", err)
-	}
-	if len(text) > maxFileSize {
-		return nil, fmt.Errorf("%s: longer than the limit of %d MiB for a host file", path, maxFileSize>>20)
-	}
 	var l list
-	number, budget := 0, MaxSlots
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
-		number++
-		line, _, _ = strings.Cut(line, "#")
-		if err := l.addLine(line, &budget); err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", path, number, err)
-		}
+	budget := MaxSlots
+	if err := ReadLines("host file", path, func(line string) error { return l.addLine(line, &budget) }); err != nil {
+		return nil, err
 	}
 	if l.hosts == nil {
-		return nil, fmt.Errorf("%s: the host file names no host", path)
+		return nil, fmt.Errorf("%s: the host file %w", path, ErrNoHost)
 	}
 	return l.hosts, nil
 }
@@ -112,7 +108,12 @@ func ReadFile(path string) ([]Host, error) {
 // addLine reads entries between commas. budget counts down the names that may still be
 // mentioned, repeats included, which bounds the work.
 func (l *list) addLine(line string, budget *int) error {
-	for _, entry := range splitList(line) {
+	entries := splitList(line)
+	if isGridEngine(strings.Fields(line)) {
+		entries = []string{line} // its last column may have commas
+	}
+	previous := ""
+	for _, entry := range entries {
 		// Blanks around "=" mean nothing.
 		entry = strings.NewReplacer(" = ", "=", " =", "=", "= ", "=").Replace(strings.Join(strings.Fields(entry), " "))
 		if entry == "" {
@@ -121,6 +122,11 @@ func (l *list) addLine(line string, budget *int) error {
 		h, err := parseEntry(strings.Fields(entry))
 		if err != nil {
 			return err
+		}
+		if !isCount(h.Name) {
+			previous = h.Name
+		} else if previous != "" {
+			return fmt.Errorf("%q after a comma would be a host; for a number of slots, write %s:%[1]s", h.Name, previous)
 		}
 		names, err := expand(h.Name)
 		if err != nil {
@@ -134,96 +140,6 @@ func (l *list) addLine(line string, budget *int) error {
 				return err
 			}
 		}
-	}
-	return nil
-}
-
-func parseEntry(words []string) (Host, error) {
-	// "host: 4" and "host : 4" are "host:4".
-	for len(words) > 1 && (strings.HasPrefix(words[1], ":") || strings.HasSuffix(words[0], ":") && !isAddress(words[0])) {
-		words = append([]string{words[0] + words[1]}, words[2:]...)
-	}
-	name, slots, counted := cutSlots(words[0])
-	h := Host{Name: name}
-	var err error
-	if counted {
-		if h.Slots, err = count(slots); err != nil {
-			return h, fmt.Errorf("%.80q: %w after the colon", words[0], err)
-		}
-	}
-	for _, word := range words[1:] {
-		key, value, _ := strings.Cut(word, "=")
-		var field *int
-		switch strings.ToLower(key) {
-		case "slots":
-			field = &h.Slots
-		case "max_slots", "max-slots":
-			field = &h.MaxSlots
-		default:
-			return h, fmt.Errorf("%.80q after host %.80q: want slots=N or max_slots=N", word, name)
-		}
-		if *field != 0 {
-			return h, fmt.Errorf("%.80q: the number is given twice", word)
-		}
-		if *field, err = count(value); err != nil {
-			return h, fmt.Errorf("%.80q: %w", word, err)
-		}
-	}
-	h.Counted = h.Slots+h.MaxSlots > 0
-	if h.Slots == 0 {
-		h.Slots = max(h.MaxSlots, 1)
-	}
-	if h.MaxSlots > 0 && h.Slots > h.MaxSlots {
-		return h, fmt.Errorf("slots=%d is more than max_slots=%d", h.Slots, h.MaxSlots)
-	}
-	return h, nil
-}
-
-// cutSlots splits "host:4". An IPv6 address needs brackets to take a count: "[::1]:4".
-func cutSlots(word string) (name, slots string, counted bool) {
-	at := strings.LastIndex(word, "@") + 1
-	user, host := word[:at], word[at:]
-	if isAddress(host) {
-		return word, "", false
-	}
-	if address, rest, ok := strings.Cut(host, "]"); ok && strings.HasPrefix(address, "[") && isAddress(address[1:]) {
-		if slots, counted = strings.CutPrefix(rest, ":"); counted || rest == "" {
-			return user + address[1:], slots, counted
-		}
-	}
-	host, slots, counted = strings.Cut(host, ":")
-	return user + host, slots, counted
-}
-
-func isAddress(text string) bool {
-	_, err := netip.ParseAddr(text)
-	return err == nil
-}
-
-func count(text string) (int, error) {
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 || n > MaxSlots {
-		return 0, fmt.Errorf("want a number of slots from 1 to %d", MaxSlots)
-	}
-	return n, nil
-}
-
-// checkName refuses what ssh would take for an option, or a shell for anything but a word.
-func checkName(name string) error {
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
-	at := strings.LastIndex(name, "@") + 1
-	user, host := name[:at], name[at:]
-	extra := ""
-	if isAddress(host) {
-		extra = ":%"
-	}
-	switch {
-	case strings.HasPrefix(name, "-") || strings.HasPrefix(host, "-"):
-		return fmt.Errorf(`host %.80q: a name cannot start with "-"`, name)
-	case len(name) > maxName:
-		return fmt.Errorf("host %.80q: a name has at most %d characters", name, maxName)
-	case host == "" || user == "@" || strings.Trim(user, allowed+"@") != "" || strings.Trim(host, allowed+extra) != "":
-		return fmt.Errorf(`host %.80q: want [USER@]NAME, of letters, digits and "-_.", or an IP address`, name)
 	}
 	return nil
 }

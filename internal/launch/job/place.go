@@ -6,44 +6,52 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/internal/launch/hostlist"
+	"github.com/rankwire/rankwire/internal/launch/topology"
 )
 
 // Placement says where each rank runs.
 type Placement struct {
-	Hosts   []string // those with ranks, in order of their first rank
-	Host    []int    // by rank: an index into Hosts
-	Program []int    // by rank
+	Hosts   []hostlist.Host      // those with ranks, in order of their first rank
+	Host    []int                // by rank: an index into Hosts
+	Program []int                // by rank
+	CPUs    []topology.Selection // by rank, if a rankfile gives them
+
+	Warnings []string
 
 	site  Site
-	pools [][]candidate // by program
+	pools []pool // by program
 }
 
 // Site is where rankrun finds itself.
 type Site struct {
 	Default []hostlist.Host        // for a job that names no hosts
 	IsLocal func(name string) bool // all such names are one host
+	// Topology describes a host, or else makes a guess. Only jobs that count cores or sockets call it.
+	Topology func(hostlist.Host) (t topology.Topology, known bool)
 }
 
 // Place assigns the job's ranks to hosts.
 func (s *Spec) Place(site Site) (*Placement, error) {
-	var file []hostlist.Host
-	if s.HostFile != "" {
-		var err error
-		if file, err = hostlist.ReadFile(s.HostFile); err != nil {
-			return nil, err
-		}
-	}
 	p := s.newPlacer(site)
+	listed, closed, err := p.readHosts()
+	if err != nil {
+		return nil, err
+	}
+	place := p.place
+	if s.RankFile != "" {
+		place = p.seatRanks
+	}
 	for i, program := range s.Programs {
 		named := program.Hosts
 		if named == nil {
 			named = s.Programs[0].Hosts
 		}
-		hosts, err := p.candidates(named, file)
+		pool, err := p.choose(named, listed, closed)
 		if err != nil {
 			return nil, err
 		}
-		if err := p.place(i, hosts); err != nil {
+		p.pools = append(p.pools, pool)
+		if err := place(i, pool); err != nil {
 			return nil, err
 		}
 	}
@@ -60,17 +68,31 @@ func (s *Spec) PlaceBeside(other *Placement, program int, occupied map[string]in
 	for name, ranks := range occupied {
 		p.taken[p.key(name)] += ranks
 	}
-	hosts := slices.DeleteFunc(slices.Clone(other.pools[program]), func(h candidate) bool {
+	pool := other.pools[program]
+	pool.hosts = slices.DeleteFunc(slices.Clone(pool.hosts), func(h candidate) bool {
 		return slices.ContainsFunc(lost, func(name string) bool { return p.key(name) == h.key })
 	})
 	room := 0
-	for _, h := range hosts {
-		room += max(p.limit(h.Host)-p.taken[h.key], 0)
+	for _, h := range pool.hosts {
+		room += max(h.limit-p.taken[h.key], 0)
 	}
 	if n := s.Programs[0].Ranks; n > room {
 		return nil, fmt.Errorf("%d more ranks do not fit: max_slots and the ranks for each host leave room for %d", n, room)
 	}
-	return &p.Placement, p.place(0, hosts)
+	p.pools = append(p.pools, pool)
+	return &p.Placement, p.place(0, pool)
+}
+
+// BindingOf returns the policy for a host that has these ranks.
+func (p *Placement) BindingOf(s *Spec, ranks []int) topology.Policy {
+	policy := s.Binding
+	if p.CPUs != nil && policy.Binds() {
+		policy.Lists = nil
+		for _, rank := range ranks {
+			policy.Lists = append(policy.Lists, p.CPUs[rank])
+		}
+	}
+	return policy
 }
 
 func (s *Spec) newPlacer(site Site) *placer {
@@ -84,12 +106,6 @@ type placer struct {
 	index map[string]int // into Hosts, by key
 }
 
-// candidate is a host that the current program may use.
-type candidate struct {
-	hostlist.Host
-	key string
-}
-
 func (p *placer) key(name string) string {
 	if p.site.IsLocal(name) {
 		return ""
@@ -97,146 +113,82 @@ func (p *placer) key(name string) string {
 	return hostlist.Key(name)
 }
 
-// candidates returns the hosts for one program. With both, the names choose from the file.
-func (p *placer) candidates(named, file []hostlist.Host) ([]candidate, error) {
-	pool := file
-	if pool == nil {
-		pool = p.site.Default
+// ranksOf returns how many ranks a program has, given the slots for it.
+func (p *placer) ranksOf(program, slots int) int {
+	if len(p.spec.Programs) > 1 {
+		slots = 1
 	}
-	hosts := p.merge(pool)
-	if named != nil {
-		known := map[string]candidate{}
-		for _, h := range hosts {
-			known[h.key] = h
-		}
-		hosts = p.merge(named)
-		for i := range hosts {
-			h := &hosts[i]
-			entry, ok := known[h.key]
-			if !ok && file != nil {
-				return nil, fmt.Errorf("host %s is not in the host file %s", h.Name, p.spec.HostFile)
-			}
-			if !h.Counted && entry.Counted {
-				h.Slots = entry.Slots
-			}
-			h.MaxSlots = cmp.Or(entry.MaxSlots, h.MaxSlots)
-		}
-	}
-	for i := range hosts {
-		h := &hosts[i]
-		h.Slots = min(cmp.Or(p.spec.PerHost, h.Slots), p.limit(h.Host))
-	}
-	return hosts, nil
-}
-
-// merge adds up the names for this machine. Lists have merged other repeats already.
-func (p *placer) merge(hosts []hostlist.Host) []candidate {
-	var merged []candidate
-	local := -1
-	for _, h := range hosts {
-		key := p.key(h.Name)
-		if key == "" && local >= 0 {
-			first := &merged[local]
-			first.Slots, first.Counted = first.Slots+h.Slots, true
-			if first.MaxSlots+h.MaxSlots > 0 {
-				first.MaxSlots = max(first.MaxSlots+h.MaxSlots, first.Slots)
-			}
-			continue
-		}
-		if key == "" {
-			local = len(merged)
-		}
-		merged = append(merged, candidate{h, key})
-	}
-	return merged
-}
-
-// limit is the most ranks that a host may take.
-func (p *placer) limit(h hostlist.Host) int {
-	limit := cmp.Or(h.MaxSlots, MaxRanks)
-	if p.spec.PerHost > 0 && !p.spec.Wrap {
-		return min(limit, p.spec.PerHost)
-	}
-	return limit
+	return cmp.Or(p.spec.Programs[program].Ranks, slots)
 }
 
 // count returns how many ranks a program has, and checks that they fit.
 func (p *placer) count(program int, hosts []candidate) (int, error) {
 	slots, room := 0, 0
 	for _, h := range hosts {
-		slots += cmp.Or(p.spec.PerHost, h.Slots)
-		room += max(p.limit(h.Host)-p.taken[h.key], 0)
+		slots += cmp.Or(h.quota, h.Slots)
+		room += max(h.limit-p.taken[h.key], 0)
 	}
-	n := p.spec.Programs[program].Ranks
-	if n == 0 {
-		if n = slots; len(p.spec.Programs) > 1 {
-			n = 1
-		}
-	}
-	before := len(p.Host)
-	switch {
+	s, n, before := p.spec, p.ranksOf(program, slots), len(p.Host)
+	switch over := n > slots-before; {
 	case before+n > MaxRanks:
 		return 0, fmt.Errorf("%d ranks are more than the limit of %d", before+n, MaxRanks)
 	case n <= room:
 		return n, nil
-	case p.spec.PerHost > 0 && !p.spec.Wrap && n > slots-before:
-		return 0, fmt.Errorf("%d ranks do not fit: %d on each of %d hosts makes %d", before+n, p.spec.PerHost, len(hosts), slots)
+	case over && s.Binding.PerObject > 0:
+		return 0, fmt.Errorf("%d ranks do not fit: %d on each %v makes %d", before+n, s.Binding.PerObject, s.Binding.Map, slots)
+	case over && s.PerHost > 0 && !s.inListOrder():
+		return 0, fmt.Errorf("%d ranks do not fit: %d on each of %d hosts makes %d", before+n, s.PerHost, len(hosts), slots)
+	case s.NoOversubscribe:
+		return 0, fmt.Errorf("%d ranks do not fit: there are slots for %d, and no oversubscribing is asked for", before+n, before+room)
 	default:
 		return 0, fmt.Errorf("%d ranks do not fit: max_slots allows %d", before+n, before+room)
 	}
 }
 
-func (p *placer) place(program int, hosts []candidate) error {
-	n, err := p.count(program, hosts)
+func (p *placer) place(program int, pool pool) error {
+	n, err := p.count(program, pool.hosts)
 	if err != nil {
 		return err
 	}
-	p.pools = append(p.pools, hosts)
-	var order []int // for each new rank, an index into hosts
-	first := 0
-	if p.spec.ByHost && program > 0 { // carry on from the last program
-		last := p.key(p.Hosts[p.Host[len(p.Host)-1]])
-		first = slices.IndexFunc(hosts, func(h candidate) bool { return h.key == last }) + 1
+	s, hosts := p.spec, pool.hosts
+	d := dealer{hosts: hosts, ranks: n, taken: p.taken}
+	if s.ByHost && program > 0 { // carry on from the last program
+		last := p.key(p.Hosts[p.Host[len(p.Host)-1]].Name)
+		d.first = slices.IndexFunc(hosts, func(h candidate) bool { return h.key == last }) + 1
 	}
-	// deal goes round the hosts until each is at its cap, giving out step(h) ranks at a time.
-	deal := func(step, most func(h candidate) int) {
-		open := make([]int, len(hosts))
-		for i := range open {
-			open[i] = (first + i) % len(hosts)
-		}
-		for len(open) > 0 && len(order) < n {
-			open = slices.DeleteFunc(open, func(i int) bool {
-				h := hosts[i]
-				for range min(step(h), most(h)-p.taken[h.key], n-len(order)) {
-					order = append(order, i)
-					p.taken[h.key]++
-				}
-				return p.taken[h.key] >= most(h)
-			})
-		}
-	}
-	one := func(candidate) int { return 1 }
-	slots := func(h candidate) int { return h.Slots }
-	limit := func(h candidate) int { return p.limit(h.Host) }
 	switch {
-	case p.spec.ByHost:
-		deal(one, slots)
-		deal(one, limit)
-	case p.spec.Wrap:
-		deal(slots, slots)
-		deal(slots, limit)
+	case s.ByHost:
+		d.deal(one, slots)
+		d.deal(one, limit)
+	case s.Span:
+		d.deal(objects, slots)
+		d.deal(objects, limit)
+	case s.inListOrder():
+		d.follow(pool.turns)
 	default:
-		deal(slots, slots)
-		deal(one, limit)
-		slices.Sort(order) // neighbours in rank share a host
+		d.deal(slots, slots)
+		d.deal(one, limit)
+		slices.Sort(d.order) // neighbours in rank share a host
 	}
-	for _, i := range order {
-		h := hosts[i]
-		if _, ok := p.index[h.key]; !ok {
-			p.index[h.key] = len(p.Hosts)
-			p.Hosts = append(p.Hosts, h.Name)
-		}
-		p.Host, p.Program = append(p.Host, p.index[h.key]), append(p.Program, program)
+	switch s.RankBy {
+	case RankBySlot:
+		slices.Sort(d.order)
+	case RankByHost:
+		d.renumber(one)
+	case RankBySpan:
+		d.renumber(objects)
+	}
+	for _, i := range d.order {
+		p.add(hosts[i], program)
 	}
 	return nil
+}
+
+// add puts the next rank on h.
+func (p *placer) add(h candidate, program int) {
+	if _, ok := p.index[h.key]; !ok {
+		p.index[h.key] = len(p.Hosts)
+		p.Hosts = append(p.Hosts, h.Host)
+	}
+	p.Host, p.Program = append(p.Host, p.index[h.key]), append(p.Program, program)
 }

@@ -64,7 +64,7 @@ func TestPlacement(t *testing.T) {
 			}
 			var names []string
 			for _, host := range p.Host {
-				names = append(names, p.Hosts[host])
+				names = append(names, p.Hosts[host].Name)
 			}
 			assert.Equal(t, c.want, strings.Join(names, " "))
 		})

@@ -30,8 +30,8 @@ func (s *Starter) command(t control.Target) (*exec.Cmd, error) {
 		}
 		return cmd, nil
 	case control.ViaSrun:
-		cmd := exec.Command("srun", "--nodelist="+t.Host, "--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
-			"--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--job-name=rankwire-agent", "/bin/sh")
+		cmd := exec.Command("srun", slices.Concat([]string{"--nodelist=" + t.Host, "--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
+			"--overlap", "--whole", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--job-name=rankwire-agent"}, t.Options, []string{"/bin/sh"})...)
 		cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return IsTaskShape(entry) || redirectsSrun(entry) })
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 		return cmd, nil
@@ -56,16 +56,20 @@ func (s *Starter) command(t control.Target) (*exec.Cmd, error) {
 	// ssh stays on the terminal, where it may ask for a password. It must not act on signals to
 	// the process group, which have to travel through it, and it leaves ignored signals ignored.
 	const deaf = `trap '' INT TERM HUP QUIT TSTP USR1 USR2; exec "$@"`
-	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", deaf, "sh"}, client, []string{t.Host, "/bin/sh"})...)
+	cmd := exec.Command("/bin/sh", slices.Concat([]string{"-c", deaf, "sh"}, client, t.Options, []string{t.Host, "/bin/sh"})...)
 	cmd.Dir, cmd.SysProcAttr = dir, proctree.DieWithParent(syscall.SysProcAttr{Setsid: s.Unattended})
 	return cmd, nil
 }
 
-// IsTaskShape reports a variable that describes one rank. Given to srun, it would squeeze
-// the agent, and so all of a host's ranks, into that shape.
+// IsTaskShape reports a variable that describes one rank, or the job on all its nodes. Given to
+// srun, it would force the agent, and so all of a host's ranks, into that shape.
 func IsTaskShape(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
-	return name == "SLURM_CPUS_PER_TASK" || name == "SRUN_CPUS_PER_TASK" || name == "SLURM_TRES_PER_TASK"
+	return slices.Contains([]string{
+		"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_TRES_BIND",
+		"SLURM_GPUS", "SLURM_GPUS_PER_TASK", "SLURM_GPUS_PER_SOCKET", "SLURM_NTASKS_PER_GPU", "SLURM_GPU_BIND",
+		"SLURM_DISTRIBUTION", "SLURM_DIST_PLANESIZE", "SLURM_HOSTFILE",
+	}, name)
 }
 
 // redirectsSrun reports a variable that would make srun alter or divert the control stream.

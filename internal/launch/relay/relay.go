@@ -75,7 +75,7 @@ func Main() {
 
 func (r *relay) run() error {
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	proctree.NotifyEndings(signals)
 	// A write to a lost rankrun must not end the relay before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// In case this host's agent is killed, and cannot clean up.

@@ -34,7 +34,7 @@ type (
 	}
 	info struct {
 		key   [512]byte
-		flags uint64
+		_     uint64 // flags
 		value value
 	}
 )

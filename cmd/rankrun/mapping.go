@@ -275,7 +275,23 @@ func (c *commandLine) settleMapping() error {
 	} else {
 		c.settleAsOpenMPI()
 	}
+	c.warnOfOverruled()
 	return nil
+}
+
+// warnOfOverruled names what a list of CPUs leaves without effect, or what does so to the list.
+func (c *commandLine) warnOfOverruled() {
+	m, byFile := c.mapping, c.spec.RankFile != ""
+	aboveCores := func(l topology.Level) bool { return l > topology.Machine && l < topology.Core }
+	switch {
+	case m.cpus == nil && !byFile:
+	case m.unbound:
+		c.warn("with --bind-to none, ranks are not kept to the listed CPUs; leave it out to bind them")
+	case m.cpus != nil && byFile:
+		c.warn("the CPU list is ignored in favour of the rankfile")
+	case aboveCores(m.level) || aboveCores(m.bind):
+		c.warn("ranks get the listed CPUs, and are not mapped or bound by sockets, NUMA nodes or caches; leave out one or the other")
+	}
 }
 
 func (c *commandLine) settleAsHydra() {

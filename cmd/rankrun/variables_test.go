@@ -58,6 +58,19 @@ func TestWhatSitesSetForEveryJobGetsNoWarning(t *testing.T) {
 	assert.Empty(t, job.Getenv(c.spec.Env, "RANKWIRE_BTL"))
 }
 
+func TestFlagsForCPUsThatOverruleEachOtherGetAWarning(t *testing.T) {
+	for line, want := range map[string]string{
+		"--cpu-list 0,1 --bind-to none":  "not kept to the listed CPUs",
+		"--cpu-list 0,1 --map-by socket": "not mapped or bound by sockets",
+		"--rankfile r --bind-to numa":    "not mapped or bound by sockets",
+		"--rankfile r --cpu-list 0,1":    "in favour of the rankfile",
+	} {
+		c := mustParse(t, line+" app")
+		require.Len(t, c.warnings, 1, line)
+		assert.Contains(t, c.warnings[0], want)
+	}
+}
+
 func TestProgramsThatAskForDifferentMappingsGetAWarning(t *testing.T) {
 	c := mustParse(t, "--bind-to core a : --bind-to none b")
 	require.Len(t, c.warnings, 1)

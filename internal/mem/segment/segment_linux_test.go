@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"testing"
@@ -45,8 +46,10 @@ func TestAliasNamesTheLimitOnMappings(t *testing.T) {
 	}
 	s, _, err := New(1)
 	require.NoError(t, err)
-	// At the limit the runtime cannot map anything either, so it is given little to do.
+	// At the limit the runtime cannot map anything either, so it is given little to do, and a heap with room.
 	aliases := make([][]byte, 0, limit)
+	runtime.KeepAlive(make([]byte, 64<<20))
+	runtime.GC()
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	for err == nil {
 		var alias []byte

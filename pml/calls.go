@@ -93,12 +93,17 @@ func (c *Comm) RecvGrow(ctx context.Context, buf *Buffer, from, tag int, grow fu
 
 // grow gives a claimed receive its buffer, which room makes without the lock.
 func (r *request) grow(room func(size int) []byte) {
-	m := r.claim
+	size := r.claim.size
 	r.e.progress.leave()
-	data := room(m.size)
+	data := room(size)
 	r.e.progress.lock()
-	r.buf.Data, r.claim, r.elastic = data, nil, false
-	r.size = r.buf.size()
+	r.buf.Data = data
+	r.takeClaim()
+}
+
+func (r *request) takeClaim() {
+	m := r.claim
+	r.claim, r.elastic, r.size = nil, false, r.buf.size()
 	r.e.matcher.pair(r, m)
 }
 

@@ -53,7 +53,7 @@ func (b *Buffer) size() int {
 func (b *Buffer) accepts(typ uint32, size int) bool {
 	// Most sizes are powers of two, and a division would show in the latency.
 	elem := int(b.Elem)
-	return (typ == b.Type || b.Type == AnyType || typ == AnyType || size == 0 || matchWithoutNames(typ, b.Type)) &&
+	return (typ == b.Type || b.Type == AnyType || typ == AnyType || size == 0 || matchLoosely(typ, b.Type)) &&
 		((size|elem)&(elem-1) == 0 || elem == 0 || size%elem == 0)
 }
 

@@ -13,6 +13,7 @@ const (
 	shortBits  = 15
 	// smallTypes stay themselves when they are shortened, so that no two kinds of number ever match.
 	smallTypes = 32
+	mixedTypes = 256
 )
 
 // Named adds a hash of field names to a type. The result matches what typ does, except
@@ -38,6 +39,14 @@ func shorten(typ uint32, bits int) uint32 {
 }
 
 func match(a, b uint32) bool { return a == b || a == AnyType || b == AnyType }
+
+// Mixed returns the type of packed numbers of several kinds, given that of the first. As in MPI, its receive
+// takes a message of just that kind too, which may be the start of an element.
+func Mixed(first uint32) uint32 { return mixedTypes + first }
+
+func matchLoosely(message, receive uint32) bool {
+	return message < smallTypes && Mixed(message) == receive || matchWithoutNames(message, receive)
+}
 
 // matchWithoutNames reports whether just one of two types has names, and they match otherwise.
 func matchWithoutNames(a, b uint32) bool {

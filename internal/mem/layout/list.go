@@ -41,6 +41,20 @@ func Indexed[D Dim](block int, offsets []int) *Layout[D] {
 	return &Layout[D]{List: list}
 }
 
+// Listed returns the layout of blocks at offsets from 0 on, each of which ends somewhere in the
+// packed form. There is at least one, and none is empty.
+func Listed[D Dim](offsets, ends []int) *Layout[D] {
+	list, alike := &List{offsets: offsets, ends: ends}, true
+	for i, offset := range offsets {
+		start, end := list.bounds(i)
+		list.span, alike = max(list.span, offset+end-start), alike && end-start == ends[0]
+	}
+	if alike {
+		list.block, list.ends = ends[0], nil
+	}
+	return &Layout[D]{List: list}
+}
+
 func (l *List) size() int {
 	if l.ends != nil {
 		return l.ends[len(l.ends)-1]

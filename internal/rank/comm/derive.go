@@ -34,22 +34,45 @@ func (c *Comm) nextID(of *children, color int64) uint64 {
 	return le.Uint64(sum[:]) &^ 1
 }
 
+// ID is the same on all ranks, and differs from that of every other communicator.
+func (c *Comm) ID() uint64 { return c.id }
+
 // Dup returns a communicator of the same ranks.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
 	c.made.Lock()
 	defer c.made.Unlock()
-	dup := c.World.NewComm(c.nextID(&c.made, 0), c.Group)
-	id := le.AppendUint64(nil, dup.id)
-	err := c.Run(ctx, &Collective{Shape: Shape{Allreduce, element.Counts(), pml.ProcNull, len(id)}, Name: "Dup", Op: coll.Builtin(reduce.BitOr, reflect.Int64), Dst: id, Src: id})
-	if err == nil && le.Uint64(id) != dup.id {
-		err = pml.ErrDisagree
-	}
-	if err != nil {
-		dup.PML.Revoke() // other ranks may have succeeded
-		_ = dup.Close()  // it fails only if the world was closed first
+	dup, k := c.planDup()
+	if err := dup.confirm(k, c.Run(ctx, k)); err != nil {
 		return nil, err
 	}
 	return dup, nil
+}
+
+// StartDup is Dup without the wait. The duplicate is ready once finish has passed the request's error.
+func (c *Comm) StartDup() (dup *Comm, h pml.Handle, finish func(error) error) {
+	c.made.Lock()
+	defer c.made.Unlock()
+	dup, k := c.planDup()
+	h, _ = c.Start(nil, k) //nolint:staticcheck // only a context can fail it
+	return dup, h, func(err error) error { return dup.confirm(k, err) }
+}
+
+func (c *Comm) planDup() (*Comm, *Collective) {
+	dup := c.World.NewComm(c.nextID(&c.made, 0), c.Group)
+	id := le.AppendUint64(nil, dup.id)
+	return dup, &Collective{Shape: Shape{Allreduce, element.Counts(), pml.ProcNull, len(id)}, Name: "Dup", Op: coll.Builtin(reduce.BitOr, reflect.Int64), Dst: id, Src: id}
+}
+
+// confirm closes a duplicate whose collective has failed.
+func (c *Comm) confirm(k *Collective, err error) error {
+	if err == nil && le.Uint64(k.Dst) != c.id {
+		err = pml.ErrDisagree
+	}
+	if err != nil {
+		c.PML.Revoke() // other ranks may have succeeded
+		_ = c.Close()  // it fails only if the world was closed first
+	}
+	return err
 }
 
 // Split returns a communicator of the ranks that pass the same color, in the order of

@@ -72,10 +72,15 @@ func (s Signature) String() string {
 		return "byte"
 	case pml.Unnamed(uint32(s)) != uint32(s):
 		return fmt.Sprintf("struct (layout and field names %08x)", uint32(s))
+	case uint32(s) >= pml.Mixed(0) && uint32(s) < 2*pml.Mixed(0):
+		return "a C datatype of several kinds of number"
 	case s&structFlag != 0:
 		return fmt.Sprintf("struct (layout %08x)", uint32(s))
 	case s&valueFlag != 0:
 		return fmt.Sprintf("encoded value (shape %08x)", uint32(s))
+	}
+	if s > Signature(reflect.UnsafePointer) {
+		return "a number that only C has"
 	}
 	return reflect.Kind(s).String()
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"io/fs"
+	"math"
 	"os"
 
 	"github.com/rankwire/rankwire/internal/rank/comm"
@@ -20,12 +21,13 @@ import (
 
 // File is one rank's side of a file. It is for one goroutine at a time.
 type File struct {
-	c       *comm.Comm // a duplicate of the one that it was made on
-	os      *os.File
-	draft   *draft // nil unless it is being written
-	size    int    // the same on all ranks
-	chunk   int
-	buffers [3][]byte
+	c        *comm.Comm // a duplicate of the one that it was made on
+	os       *os.File
+	draft    *draft // nil unless it is being written
+	updating bool   // it is written in place
+	size     int    // the same on all ranks
+	chunk    int
+	buffers  [3][]byte
 	// failed ends the file's use: calls return it, and send nothing.
 	failed error
 }
@@ -68,6 +70,12 @@ func Open(ctx context.Context, parent *comm.Comm, name string) (*File, error) {
 		_, _, err = f.Begin(ctx, fmt.Sprintf("a file of %d bytes from %v (%s)", f.size, info.ModTime().UTC(), mustShare), 0, nil)
 		return err
 	})
+}
+
+// Over is for a file that each rank has opened itself, for reading and perhaps for writing in place.
+// It sends nothing. Both c and the file stay the caller's, so it is not closed.
+func Over(c *comm.Comm, opened *os.File) *File {
+	return &File{c: c, os: opened, updating: true, size: math.MaxInt, chunk: chunkSize}
 }
 
 const mustShare = "all ranks must share the file system"

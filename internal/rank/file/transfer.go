@@ -57,7 +57,7 @@ func (f *File) transfer(ctx context.Context, t *transfer) error {
 	switch {
 	case f.failed != nil:
 		return f.failed
-	case t.writing && f.draft == nil:
+	case t.writing && f.draft == nil && !f.updating:
 		return comm.Invalid("the file is open only for reading")
 	}
 	err := t.plan(ctx)
@@ -226,7 +226,9 @@ func (t *transfer) store(window []byte, s span) {
 		return
 	}
 	_, err := t.os.WriteAt(window, int64(s.start))
-	t.trouble, t.draft.written = bare(err), true
+	if t.trouble = bare(err); t.draft != nil {
+		t.draft.written = true
+	}
 }
 
 // trade sends one side's piece to a rank, which may be this one, and receives the other's.

@@ -28,6 +28,10 @@ func siteOf(stack []uintptr) (site oob.Site) {
 		switch {
 		case frame.Function == "runtime.goexit" && unexported:
 			return oob.Site{}
+		case ours && strings.HasPrefix(folder, "cmd/libmpi/"):
+			if strings.HasPrefix(function, "MPI_") {
+				return oob.Site{Call: function} // the program is in C, and its line is unknown
+			}
 		case !ours && (folder == "runtime" || folder == "testing" || folder == "sync"):
 		case !ours || top != "mpi" && top != "pml" && top != "internal" || strings.HasSuffix(frame.File, "_test.go"):
 			site.Place = shorten(frame.File) + ":" + strconv.Itoa(frame.Line)

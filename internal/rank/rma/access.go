@@ -29,6 +29,7 @@ type access struct {
 	opcode          opcode
 	op              reduce.Op
 	mode            LockMode
+	kind            uint8 // of the elements, in a Mixed window
 	at, size        int
 	ticket          uint32 // of a tryLock
 	operand, result []byte
@@ -158,6 +159,9 @@ func (w *Window) do(rank, offset, count int, a *access) error {
 
 // perform carries an access out for a rank.
 func (w *Window) perform(p part, rank int, a *access) error {
+	if w.isDynamic() && a.size > 0 && !w.mixed.Attached(a.at, a.size) {
+		return comm.Invalid("the memory is not attached to the window")
+	}
 	switch a.opcode {
 	case put:
 		copy(p.bytes(a.at, a.size), a.operand)
@@ -167,7 +171,7 @@ func (w *Window) perform(p part, rank int, a *access) error {
 		if a.op == reduce.NoOp {
 			return w.update(p, a, func([]byte, int) {}) // it may have no operand
 		}
-		combine, err := reduce.ForWindow(a.op, w.typ)
+		combine, err := w.kernel(a)
 		if err != nil {
 			return comm.Invalid("op: %v", err)
 		}

@@ -58,31 +58,38 @@ type partInfo struct {
 
 // New makes a window in which this rank has count elements of t. It is a collective.
 func New(ctx context.Context, parent *comm.Comm, t reflect.Type, e element.Type, count int) (*Window, error) {
-	return open(ctx, parent, "NewWindow", t, partInfo{Element: e, Count: int64(count)}, nil, nil)
+	return open(ctx, parent, "NewWindow", &Window{typ: t}, partInfo{Element: e, Count: int64(count)}, nil, nil)
 }
 
 // Over is New with the program's memory for the elements. In is the allocation that holds it, or nil.
 func Over(ctx context.Context, parent *comm.Comm, t reflect.Type, e element.Type, memory []byte, in *Allocation) (*Window, error) {
-	own := partInfo{Element: e, Count: int64(e.Count(len(memory))), Place: unmappable}
-	if len(memory) == 0 {
-		own.Place = afterHeader
-	} else if in != nil {
-		own.Place, own.Allocation, own.Offset = inAllocation, in.Ref, in.offsetOf(memory)
-	}
-	return open(ctx, parent, "WindowOver", t, own, memory, in)
+	own := partInfo{Element: e}
+	own.locate(memory, in)
+	return open(ctx, parent, "WindowOver", &Window{typ: t}, own, memory, in)
 }
 
-func open(ctx context.Context, parent *comm.Comm, name string, t reflect.Type, own partInfo, memory []byte, in *Allocation) (*Window, error) {
+func (info *partInfo) locate(memory []byte, in *Allocation) {
+	info.Count, info.Place = int64(info.Element.Count(len(memory))), unmappable
+	if len(memory) == 0 {
+		info.Place = afterHeader
+	} else if in != nil {
+		info.Place, info.Allocation, info.Offset = inAllocation, in.Ref, in.offsetOf(memory)
+	}
+}
+
+func open(ctx context.Context, parent *comm.Comm, name string, w *Window, own partInfo, memory []byte, in *Allocation) (*Window, error) {
 	c, err := parent.Dup(ctx)
 	if err != nil {
 		return nil, err
 	}
 	c.PML.Follow(parent.PML)
 	c.PML.Linger() // slower ranks may use the window after this one has closed its world
-	w := &Window{c: c, typ: t, size: int(own.Element.Size), targets: make([]target, c.Group.Size())}
+	w.c, w.size, w.targets = c, int(own.Element.Size), make([]target, c.Group.Size())
 	// A rank that is out of memory goes on, so that the others do not wait for it.
 	var keys pml.Keys
-	if err = w.makePart(&own, memory, in); err == nil {
+	if err = w.makePart(&own, memory, in); err == nil && w.isDynamic() {
+		w.exposure, _ = c.World.Engine.Expose(nil)
+	} else if err == nil {
 		w.exposure, keys = c.World.Engine.Expose(w.Local())
 	}
 	own.Version, own.Ready, own.KeysSize = version, err == nil, uint16(len(keys))

@@ -65,7 +65,7 @@ type change func(value []byte, from int)
 // An element that lies in an aligned word or half word, all of which is in the part, is changed by
 // a compare-and-swap. Any other is changed under the guard. So all ranks treat an element alike.
 func (w *Window) update(p part, a *access, change change) error {
-	if wordSize%w.size != 0 || !isAligned(p.data, w.size) {
+	if size := w.elementSize(a.kind); wordSize%size != 0 || (bulk.Address(p.data)+uint64(a.at))%uint64(size) != 0 {
 		return w.updateGuarded(p, a, 0, a.size, change)
 	}
 	var scratch uint64 // on the supported CPUs, a half word is its first bytes

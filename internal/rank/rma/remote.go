@@ -13,7 +13,7 @@ import (
 // A rank that has not mapped a part sends its accesses to a goroutine of the owner, which
 // takes them one at a time. An access is one message, with a small operand inside it:
 //
-//	opcode:1 op:1 mode:1 0:1 tag:4 at:8 size:8, operand
+//	opcode:1 op:1 mode:1 kind:1 tag:4 at:8 size:8, operand
 //
 // A tryLock has its ticket for an operand, and a fetch by NoOp needs none. A large Put follows
 // with the access's tag, straight into the window. A reply has that tag + 1.
@@ -34,7 +34,7 @@ func operandRoom(elementSize int) int { return max(maxOperand/elementSize, 2) * 
 // send gives an access to its target, and waits for the reply if there is one.
 func (w *Window) send(rank int, a *access) error {
 	c, t, ctx := w.c.PML, &w.targets[rank], context.Background()
-	for room := operandRoom(w.size); (a.opcode == accumulate || a.opcode == fetch) && a.size > room; {
+	for room := operandRoom(w.elementSize(a.kind)); (a.opcode == accumulate || a.opcode == fetch) && a.size > room; {
 		if err := w.send(rank, a.cut(room)); err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func (w *Window) send(rank int, a *access) error {
 
 // cut takes the first n bytes off an access that combines, and returns their access.
 func (a *access) cut(n int) *access {
-	first := &access{opcode: a.opcode, op: a.op, at: a.at, size: n}
+	first := &access{opcode: a.opcode, op: a.op, kind: a.kind, at: a.at, size: n}
 	if a.operand != nil {
 		first.operand, a.operand = a.operand[:n], a.operand[n:]
 	}
@@ -113,18 +113,22 @@ func (w *Window) ask(rank int, message []byte, replyTag int, a *access) (pml.Sta
 }
 
 func (a *access) appendHeader(b []byte, tag int) []byte {
-	b = append(b, byte(a.opcode), byte(a.op), byte(a.mode), 0)
+	b = append(b, byte(a.opcode), byte(a.op), byte(a.mode), a.kind)
 	return le.AppendUint64(le.AppendUint64(le.AppendUint32(b, uint32(tag)), uint64(a.at)), uint64(a.size))
 }
 
 // readAccess reports whether an access is one that send makes, and within so many bytes.
-func readAccess(b []byte, elementSize, bytes int) (a access, tag int, ok bool) {
+func (w *Window) readAccess(b []byte, bytes int) (a access, tag int, ok bool) {
 	if len(b) < accessHeader {
 		return a, 0, false
 	}
 	a = access{
-		opcode: opcode(b[0]), op: reduce.Op(b[1]), mode: LockMode(b[2]),
+		opcode: opcode(b[0]), op: reduce.Op(b[1]), mode: LockMode(b[2]), kind: b[3],
 		at: int(le.Uint64(b[8:])), size: int(le.Uint64(b[16:])), operand: b[accessHeader:],
+	}
+	elementSize := w.elementSize(a.kind)
+	if elementSize == 0 {
+		return a, 0, false
 	}
 	switch a.opcode {
 	case put:
@@ -144,7 +148,7 @@ func readAccess(b []byte, elementSize, bytes int) (a access, tag int, ok bool) {
 	}
 	tag = int(le.Uint32(b[4:]))
 	inside := a.at >= 0 && a.size >= 0 && a.at <= bytes && a.size <= bytes-a.at
-	return a, tag, ok && inside && a.at%elementSize == 0 && a.size%elementSize == 0 && tag < 1<<30
+	return a, tag, ok && inside && a.at%w.size == 0 && a.size%elementSize == 0 && tag < 1<<30
 }
 
 // serve runs until ctx ends, or no access can come.
@@ -159,8 +163,8 @@ func (w *Window) serve(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		a, tag, ok := readAccess(message[:status.Count], w.size, len(w.Local()))
-		if !ok {
+		a, tag, ok := w.readAccess(message[:status.Count], len(w.Local()))
+		if !ok || w.isDynamic() && a.size > 0 && !w.mixed.Attached(a.at, a.size) {
 			w.c.PML.Revoke()
 			return
 		}

@@ -11,7 +11,7 @@ func FuzzAccess(f *testing.F) {
 		f.Add(append((&access{opcode: v, at: 8, size: 8}).appendHeader(nil, 1), make([]byte, 8)...))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if o, _, ok := readAccess(b, 8, 64); ok {
+		if o, _, ok := (&Window{size: 8}).readAccess(b, 64); ok {
 			require.NotPanics(t, func() { _ = make([]byte, 64)[o.at:][:o.size] })
 			require.Zero(t, o.at%8)
 		}

@@ -24,6 +24,7 @@ import (
 type Window struct {
 	c       *comm.Comm   // a duplicate of the one that it was made on
 	typ     reflect.Type // picks the kernels of ops
+	mixed   *Mixed       // or this does
 	size    int          // of an element
 	targets []target
 	closed  atomic.Bool

@@ -72,6 +72,7 @@ func Start(opt Options) (*Rank, error) {
 	}
 	r.Engine = r.observer.NewEngine(r.engineConfig())
 	r.Engine.Expect(r.WorldID())
+	r.Engine.Expect(r.PrivateID())
 	if err = r.openModules(); err != nil && r.Parent != nil {
 		r.withdraw(err)
 	}
@@ -97,6 +98,9 @@ func (r *Rank) withdraw(why error) {
 
 // WorldID is the id of the communicator of the whole job.
 func (r *Rank) WorldID() uint64 { return r.Self.Job << 1 }
+
+// PrivateID is that of a second, which any of its ranks may make with no word to the others.
+func (r *Rank) PrivateID() uint64 { return r.WorldID() ^ 2 }
 
 func rankKey(what string, rank int32) string {
 	return "rankwire-" + what + "-" + strconv.Itoa(int(rank))

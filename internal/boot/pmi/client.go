@@ -71,6 +71,15 @@ func (c *Client) Rank() int { return c.rank }
 // Size returns the number of ranks.
 func (c *Client) Size() int { return c.size }
 
+// Program returns which of the job's programs this rank runs, from 0.
+func (c *Client) Program() (int, error) {
+	reply, err := c.call("get_appnum", "", "appnum")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(reply["appnum"])
+}
+
 // Hosts returns a host number for each rank, or nil if the launcher does not say.
 func (c *Client) Hosts() []int { return c.hosts }
 

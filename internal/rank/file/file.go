@@ -78,6 +78,15 @@ func Over(c *comm.Comm, opened *os.File) *File {
 	return &File{c: c, os: opened, updating: true, size: math.MaxInt, chunk: chunkSize}
 }
 
+// Reserve makes a file at least so long, and asks for its blocks.
+func Reserve(f *os.File, size int) error {
+	stat, err := f.Stat()
+	if allocate(f, span{0, size}); err != nil || stat.Size() >= int64(size) {
+		return err
+	}
+	return f.Truncate(int64(size))
+}
+
 const mustShare = "all ranks must share the file system"
 
 // unseen explains a name that this rank does not find. The error is heard only if rank 0 has none.

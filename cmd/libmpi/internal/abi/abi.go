@@ -9,6 +9,7 @@ type Handle uint32
 const (
 	Predefined Handle = 0x40000000
 	Made       Handle = 0x80000000
+	KindMask   Handle = 0x3c000000
 	IndexMask  Handle = 1<<26 - 1
 )
 

@@ -99,7 +99,8 @@ var Pairs = []Pair{
 
 // Datatypes that the library names itself.
 const (
-	Byte Handle = 0x4c00010d
-	LB   Handle = 0x4c000010
-	UB   Handle = 0x4c000011
+	Byte   Handle = 0x4c00010d
+	Offset Handle = 0x4c000844
+	LB     Handle = 0x4c000010
+	UB     Handle = 0x4c000011
 )

@@ -1,0 +1,238 @@
+package binding
+
+import (
+	"context"
+
+	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
+	"github.com/rankwire/rankwire/pml"
+)
+
+func raise(f *failure) {
+	if f != nil {
+		panic(f)
+	}
+}
+
+func mpiWait(h *abi.Handle, s *abi.Status) {
+	if r := pending(*h); r == nil {
+		putStatus(s, emptyStatus)
+	} else {
+		r.await()
+		raise(r.collect(h, s))
+	}
+}
+
+func mpiTest(h *abi.Handle, done *int32, s *abi.Status) {
+	r := pending(*h)
+	if *done = int32(flag(r == nil || r.hasEnded())); *done != 0 {
+		mpiWait(h, s)
+	}
+}
+
+func mpiRequestGetStatus(h abi.Handle, done *int32, s *abi.Status) {
+	r := pending(h)
+	switch *done = int32(flag(r == nil || r.hasEnded())); {
+	case r == nil:
+		putStatus(s, emptyStatus)
+	case *done != 0:
+		if r.general != nil {
+			r.query()
+		}
+		putStatus(s, r.status)
+		raise(r.failure)
+	}
+}
+
+// statuses is an array, or is ignored.
+type statuses address
+
+func (all statuses) at(i int) *abi.Status {
+	if statusAt(address(all)) == nil {
+		return nil
+	}
+	return &array[abi.Status](all).slice(i + 1)[i]
+}
+
+// outcomes collects several requests, and then raises MPI_ERR_IN_STATUS if any has failed.
+type outcomes struct {
+	statuses
+	first *failure
+}
+
+// collect takes a request that is not active, or else reports it as pending.
+func (o *outcomes) collect(h *abi.Handle, i int) {
+	s, code := o.at(i), int32(abi.Success)
+	if r := pending(*h); r == nil {
+		putStatus(s, emptyStatus)
+	} else if r.state == active {
+		code = int32(abi.ErrPending)
+	} else if f := r.collect(h, s); f != nil {
+		if code = f.codeIn("a request"); o.first == nil {
+			_, text := describe(int(code))
+			o.first = &failure{class: abi.ErrInStatus, text: text, owner: f.owner}
+		}
+	}
+	if s != nil {
+		s.Error = code
+	}
+}
+
+func collectAll(handles []abi.Handle, all statuses) {
+	o := outcomes{statuses: all}
+	for i := range handles {
+		o.collect(&handles[i], i)
+	}
+	raise(o.first)
+}
+
+// mpiWaitall stops waiting at a failure, since the rest may never end.
+func mpiWaitall(n int, list array[abi.Handle], all statuses) {
+	handles, ignored := list.slice(n), all.at(0) == nil
+	var room [64]*request
+	batch := room[:0] // those whose statuses are of no use, and which the engine takes under one lock
+	for _, h := range handles {
+		r := pending(h)
+		if r == nil || r.state != active {
+			continue
+		}
+		if r.receives && !ignored {
+			if r.await(); r.failure != nil {
+				collectAll(handles, all)
+			}
+		} else if batch = append(batch, r); len(batch) == len(room) {
+			if batch = room[:0]; !awaitAll(room[:]) {
+				collectAll(handles, all)
+			}
+		}
+	}
+	awaitAll(batch)
+	collectAll(handles, all)
+}
+
+// awaitAll reports false if it has stopped at a failure.
+func awaitAll(batch []*request) bool {
+	var room [64]pml.Handle
+	for i, r := range batch {
+		room[i] = r.core
+	}
+	for cores := room[:len(batch)]; len(cores) > 0; {
+		n, err := engine.WaitAll(forever, cores)
+		for _, r := range batch[:n] {
+			r.end(pml.Status{}, nil)
+		}
+		if err == nil {
+			break
+		}
+		if batch[n].end(pml.Status{}, err); batch[n].failure != nil {
+			return false
+		}
+		batch, cores = batch[n+1:], cores[n+1:]
+	}
+	return true
+}
+
+func mpiTestall(n int, list array[abi.Handle], done *int32, all statuses) {
+	*done = 0
+	for _, h := range list.slice(n) {
+		if r := pending(h); r != nil && !r.hasEnded() {
+			return
+		}
+	}
+	*done = 1
+	collectAll(list.slice(n), all)
+}
+
+// expired makes the engine look at requests without waiting.
+var expired = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+// advance ends all the requests that can end and, if it may wait, at least one. It reports whether any is pending.
+func advance(handles []abi.Handle, wait bool) bool {
+	var running []*request
+	var cores []pml.Handle
+	found := false
+	for _, h := range handles {
+		if r := pending(h); r != nil && r.state == active {
+			running, cores = append(running, r), append(cores, r.core)
+		} else if r != nil {
+			found = true
+		}
+	}
+	if len(running) == 0 {
+		return found
+	}
+	if wait && !found {
+		i, s, err := engine.WaitAny(forever, cores)
+		running[i].end(s, err)
+	} else {
+		running[0].hasEnded() // this polls
+	}
+	if len(running) > 1 {
+		_ = engine.WaitEach(expired, cores, func(i int, s pml.Status, err error) bool { // its error is only that of the context
+			running[i].end(s, err)
+			return true
+		})
+	}
+	return true
+}
+
+func firstEnded(handles []abi.Handle) int {
+	for i, h := range handles {
+		if r := pending(h); r != nil && r.state == ended {
+			return i
+		}
+	}
+	return abi.Undefined
+}
+
+// collectAny reports false if requests are pending, and none has ended.
+func collectAny(handles []abi.Handle, wait bool, index *int32, s *abi.Status) (bool, *failure) {
+	i := firstEnded(handles)
+	if *index = abi.Undefined; i < 0 && !advance(handles, wait) {
+		putStatus(s, emptyStatus)
+		return true, nil
+	}
+	if i = firstEnded(handles); i < 0 {
+		return false, nil
+	}
+	*index = int32(i)
+	return true, pending(handles[i]).collect(&handles[i], s)
+}
+
+func mpiWaitany(n int, handles array[abi.Handle], index *int32, s *abi.Status) {
+	_, f := collectAny(handles.slice(n), true, index, s)
+	raise(f)
+}
+
+func mpiTestany(n int, handles array[abi.Handle], index, done *int32, s *abi.Status) {
+	found, f := collectAny(handles.slice(n), false, index, s)
+	*done = int32(flag(found))
+	raise(f)
+}
+
+func collectSome(handles []abi.Handle, wait bool, n *int32, indices ints, all statuses) {
+	if *n = abi.Undefined; !advance(handles, wait) {
+		return
+	}
+	o := outcomes{statuses: all}
+	*n = 0
+	for i, h := range handles {
+		if r := pending(h); r != nil && r.state == ended {
+			indices.set(int(*n), i)
+			o.collect(&handles[i], int(*n))
+			*n++
+		}
+	}
+	raise(o.first)
+}
+
+func mpiWaitsome(n int, handles array[abi.Handle], ended *int32, indices ints, all statuses) {
+	collectSome(handles.slice(n), true, ended, indices, all)
+}
+
+func mpiTestsome(n int, handles array[abi.Handle], ended *int32, indices ints, all statuses) {
+	collectSome(handles.slice(n), false, ended, indices, all)
+}

@@ -46,7 +46,7 @@ mpich_suite() {
     tar -xf mpich_*.orig.tar.* --strip-components=1 --wildcards '*/test/mpi'
     cd test/mpi
     ./configure -q MPICC=mpicc.mpich CC=mpicc.mpich CFLAGS=-O0 --disable-fortran --disable-cxx --enable-strictmpi --disable-dependency-tracking
-    make -s -j"$(nproc)" -C dtpools
+    make -s -j"$(nproc)" -C dtpools CFLAGS=-O2 # it checks every element
     make -s -j"$(nproc)" -C util
     touch "$home/ready"
   ) >"$home.log" 2>&1

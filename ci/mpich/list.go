@@ -69,10 +69,11 @@ func parseTest(folder string, words []string) test {
 //go:embed excluded.txt
 var excludedText string
 
-// isExcluded looks for a test's name in excluded.txt.
+// isExcluded looks for a test's name, or one of its arguments, in excluded.txt.
 func isExcluded(t test) bool {
+	names := func(word string) bool { return word == t.name() || slices.Contains(t.args, word) }
 	for line := range strings.Lines(excludedText) {
-		if !strings.HasPrefix(line, "#") && slices.Contains(strings.Fields(line), t.name()) {
+		if !strings.HasPrefix(line, "#") && slices.ContainsFunc(strings.Fields(line), names) {
 			return true
 		}
 	}

@@ -116,7 +116,7 @@ func run(t test) (output []byte, err error) {
 		return output, errors.New("it should have been aborted")
 	case t.mustFail:
 		return output, nil
-	case err == nil && !strings.Contains(string(output), " No Errors"):
+	case err == nil && !strings.Contains(strings.ToLower(string(output)), " no errors"):
 		return output, errors.New("it did not say that it had no errors")
 	}
 	return output, err

@@ -37,4 +37,21 @@ static inline int enter(const char *call, int index, long *args) {
 		refuse_after_fork(call);
 	return rankwireCall(index, args);
 }
+
+// Programs ask these in inner loops, and entering Go takes ten times as long as the answer.
+// Each word that is remembered has a handle and its result. Handles with the bit made are the program's.
+#define CONSTANT(name, index, made) \
+	DEFINE(int, name, (unsigned handle, int *result)) { \
+		static _Atomic uint64_t known[256]; \
+		uint64_t word = known[handle % 256]; \
+		if (word && word >> 32 == handle && result) { \
+			*result = (int)word; \
+			return 0; \
+		} \
+		long args[] = {handle, (long)result}; \
+		int code = enter("MPI_" #name, index, args); \
+		if (!code && !(handle & made)) \
+			known[handle % 256] = (uint64_t)handle << 32 | (unsigned)*result; \
+		return code; \
+	}
 #endif

@@ -48,7 +48,7 @@ var Numbers = []Number{
 	{"MPI_UINT32_T", 0x4c00043d, reflect.Uint32, 4, 4},
 	{"MPI_UINT64_T", 0x4c00083e, reflect.Uint64, 8, 8},
 	{"MPI_C_BOOL", 0x4c00013f, reflect.Bool, 1, 1},
-	{"MPI_C_FLOAT_COMPLEX", 0x4c000840, reflect.Complex64, 8, 8},
+	{"MPI_C_COMPLEX", 0x4c000840, reflect.Complex64, 8, 8},
 	{"MPI_C_DOUBLE_COMPLEX", 0x4c001041, reflect.Complex128, 16, 16},
 	{"MPI_C_LONG_DOUBLE_COMPLEX", 0x4c002042, LongDoubleComplex, 32, 32},
 	{"MPI_AINT", 0x4c000843, reflect.Int64, 8, 8},

@@ -5,16 +5,7 @@ import (
 	"slices"
 
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
-	"github.com/rankwire/rankwire/mpi"
 )
-
-func mpiDimsCreate(nodes, n int, dims ints) {
-	balanced, err := mpi.BalancedDims(nodes, dims.read(n))
-	if err != nil && (n > 0 || nodes != 1) {
-		refuse(abi.ErrDims, "%d nodes do not fit %v", nodes, dims.read(n))
-	}
-	dims.write(balanced, n)
-}
 
 func nodesOf(dims []int) int {
 	nodes := 1
@@ -110,6 +101,9 @@ func mpiCartSub(c *communicator, kept ints) abi.Handle {
 		} else {
 			color = color*t.dims[dim] + coord
 		}
+	}
+	if dims == nil && c.rank > 0 {
+		color = -1 // as in MPICH, a grid of no dimensions has one rank
 	}
 	return c.split("Sub", color, 0).asGrid(dims, periods)
 }

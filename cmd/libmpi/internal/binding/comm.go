@@ -131,8 +131,12 @@ func (c *communicator) root(rank int) int {
 	return c.remote + rank
 }
 
-func mpiCommRank(c *communicator) int               { return c.rank }
-func mpiCommSize(c *communicator) int               { return c.size }
+//mpi:constant
+func mpiCommRank(c *communicator) int { return c.rank }
+
+//mpi:constant
+func mpiCommSize(c *communicator) int { return c.size }
+
 func mpiCommGroup(c *communicator) abi.Handle       { return c.localGroup().register() }
 func mpiCommTestInter(c *communicator) bool         { return c.isInter() }
 func mpiCommRemoteSize(c *communicator) int         { return c.mustBeInter().peers }

@@ -85,6 +85,7 @@ func mpiTypeDup(t *datatype, h *abi.Handle) {
 	}
 }
 
+//mpi:constant
 //mpi:wide Type_size_x
 func mpiTypeSize(t *datatype) count { return t.Size }
 

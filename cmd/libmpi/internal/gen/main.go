@@ -5,6 +5,7 @@
 //
 //	//mpi:also NAME...  other names of the call
 //	//mpi:wide NAME...  other names of its _c form, which exists if it has a count
+//	//mpi:constant      it gives an int that never changes for a predefined handle, which C then remembers
 //	//mpi:anytime       it needs no MPI_Init
 package main
 

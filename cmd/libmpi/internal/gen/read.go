@@ -15,12 +15,12 @@ import (
 
 // call is one function of the C library.
 type call struct {
-	name    string // without MPI_
-	body    string // in Go. It is empty if the call is missing
-	words   int    // how many arguments it has
-	kind    string // of the argument whose handler gets its errors
-	owner   int    // which that is, or -1
-	anytime bool
+	name              string // without MPI_
+	body              string // in Go. It is empty if the call is missing
+	words             int    // how many arguments it has
+	kind              string // of the argument whose handler gets its errors
+	owner             int    // which that is, or -1
+	anytime, constant bool
 }
 
 // In these, $ is the next argument, # says whether counts are wide, and @ is the result.
@@ -137,6 +137,8 @@ func formsOf(f *ast.FuncDecl, name, statements string, in, out []string) (calls 
 	add := func(wide bool, names []string) {
 		for _, k.name = range names {
 			k.body = strings.ReplaceAll(body, "#", strconv.FormatBool(wide))
+			_, constant := directive(f, "constant")
+			k.constant = constant && !wide
 			calls = append(calls, k)
 		}
 	}

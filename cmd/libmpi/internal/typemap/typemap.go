@@ -123,7 +123,9 @@ func (m *Map) add(p Part) {
 // Struct is New with the padding that a C struct has at its end.
 func Struct(parts ...Part) *Map {
 	m := New(parts...)
-	if rest := m.Extent() % m.align; rest > 0 && !m.markedUpper {
+	if m.Size == 0 && m.markedLower && !m.markedUpper {
+		m.Bounds.Upper = 0 // nothing else sets it
+	} else if rest := m.Extent() % m.align; rest > 0 && !m.markedUpper {
 		m.Bounds.Upper += m.align - rest
 	}
 	return m

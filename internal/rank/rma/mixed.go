@@ -3,6 +3,7 @@ package rma
 import (
 	"context"
 
+	"github.com/rankwire/rankwire/internal/mem/segment"
 	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/element"
 	"github.com/rankwire/rankwire/internal/rank/reduce"
@@ -43,6 +44,9 @@ func (w *Window) Update(old, src []byte, bytes, rank, offset int, kind uint8, op
 func (w *Window) Swap(old, operands []byte, rank, offset int, kind uint8) error {
 	return w.do(rank, offset, len(old), &access{opcode: swap, kind: kind, operand: operands, result: old})
 }
+
+// Release frees the memory that Close could not, since something still used it.
+func (w *Window) Release() error { return w.free(segment.Release) }
 
 // elementSize returns that of an access's elements, or 0.
 func (w *Window) elementSize(kind uint8) int {

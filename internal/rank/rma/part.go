@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"runtime"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/rankwire/rankwire/internal/mem/bulk"
@@ -64,8 +65,9 @@ type change func(value []byte, from int)
 //
 // An element that lies in an aligned word or half word, all of which is in the part, is changed by
 // a compare-and-swap. Any other is changed under the guard. So all ranks treat an element alike.
+// The elements of a Mixed window have no fixed places, so it always takes the guard.
 func (w *Window) update(p part, a *access, change change) error {
-	if size := w.elementSize(a.kind); wordSize%size != 0 || (bulk.Address(p.data)+uint64(a.at))%uint64(size) != 0 {
+	if w.mixed != nil || wordSize%w.size != 0 || !isAligned(p.data, w.size) {
 		return w.updateGuarded(p, a, 0, a.size, change)
 	}
 	var scratch uint64 // on the supported CPUs, a half word is its first bytes
@@ -113,6 +115,7 @@ func (w *Window) updateGuarded(p part, a *access, from, n int, change change) er
 			if err := w.c.PML.Lost(int(holder) - 1); err != nil {
 				return err
 			}
+			time.Sleep(time.Microsecond) // the holder may need this CPU
 		}
 		runtime.Gosched()
 	}

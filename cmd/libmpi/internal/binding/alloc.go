@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
 	"github.com/rankwire/rankwire/internal/mem/segment"
 	"github.com/rankwire/rankwire/internal/rank/rma"
+	"github.com/rankwire/rankwire/pml"
 )
 
 // Large memory from MPI_Alloc_mem is like that of mpi.Alloc, which other ranks map.
@@ -21,6 +23,15 @@ const (
 var mappable struct {
 	sync.Mutex
 	all []*rma.Allocation
+	// Programs free memory before they free a window over it. These release it once that is gone.
+	releases []func() error
+}
+
+// releaseUnused runs those that it can, and keeps the rest. The caller holds the lock.
+func releaseUnused(more ...func() error) {
+	mappable.releases = slices.DeleteFunc(append(mappable.releases, more...), func(release func() error) bool {
+		return !errors.Is(release(), pml.ErrInvalid)
+	})
 }
 
 func mpiAllocMem(size aint, hints *info) address {
@@ -57,9 +68,13 @@ func mpiFreeMem(memory address) {
 		return
 	}
 	s := mappable.all[i].Segment
-	check(engine.Forget(btl.Segment(s)))
 	mappable.all = slices.Delete(mappable.all, i, i+1)
-	check(segment.Release(s))
+	releaseUnused(func() error {
+		if err := engine.Forget(btl.Segment(s)); err != nil {
+			return err
+		}
+		return segment.Release(s)
+	})
 }
 
 // allocationOf returns the mappable memory that holds all of buf, or nil.

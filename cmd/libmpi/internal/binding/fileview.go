@@ -33,8 +33,8 @@ func newView(displacement int, etype, filetype *datatype, representation string)
 		refuse(abi.ErrArg, "the displacement is %d", displacement)
 	case etype.Size == 0 && filetype.Size > 0, etype.Size > 0 && filetype.Size%etype.Size != 0:
 		refuse(abi.ErrType, "a filetype of %d bytes is not made of etypes of %d", filetype.Size, etype.Size)
-	case filetype.Size > 0 && (filetype.True.Lower < 0 || filetype.Extent() <= 0):
-		refuse(abi.ErrType, "a filetype must have a positive extent, and no negative displacement")
+	case filetype.Size > 0 && filetype.Extent() <= 0:
+		refuse(abi.ErrType, "a filetype must have a positive extent")
 	}
 	v := fileView{displacement, etype, filetype, representation, max(etype.Size, 1), nil, filetype.True.Length() <= filetype.Extent()}
 	end, before := 0, 0
@@ -84,11 +84,25 @@ func (v *fileView) before(place int) int {
 	return n
 }
 
+func (f *file) mustAscend(t *datatype) {
+	least := 0
+	t.EachBlock(1, func(offset, length int) {
+		if offset < least {
+			refuse(abi.ErrIO, "the displacements of a view must ascend from 0, and in a file that may be written must not overlap")
+		}
+		if least = offset; f.mode&abi.ModeReadOnly == 0 {
+			least += length
+		}
+	})
+}
+
 func mpiFileSetView(f *file, displacement aint, etype, filetype *datatype, representation string, _ *info) {
 	if displacement == abi.DisplacementCurrent && f.mode&abi.ModeSequential != 0 {
 		check(f.comm.Barrier(forever))
 		displacement = mpiFileGetByteOffset(f, mpiFileGetPositionShared(f))
 	}
+	f.mustAscend(etype)
+	f.mustAscend(filetype)
 	f.view, f.position = newView(displacement, etype, filetype, representation), 0
 	f.setShared(0)
 }

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/typemap"
 	"github.com/rankwire/rankwire/internal/rank/comm"
 	"github.com/rankwire/rankwire/internal/rank/rma"
+	"github.com/rankwire/rankwire/pml"
 )
 
 // window is one of the core's, of bytes. All of a shared one is in rank 0's part, and a
@@ -116,6 +118,7 @@ func mpiWinSharedQuery(w *window, rank int) (size aint, unit count, base address
 	switch memory := w.core.Shared(p.holder); {
 	case w.flavor == abi.FlavorDynamic:
 		refuse(abi.ErrRMAFlavor, "it is dynamic")
+	case p.size == 0 && slices.Contains(w.hints.all(), entry{"alloc_shared_noncontig", "true"}):
 	case memory != nil:
 		return p.size, p.unit, startOf(memory) + address(p.start)
 	case w.flavor == abi.FlavorShared && p.size > 0:
@@ -137,8 +140,13 @@ func mpiWinFree(h *abi.Handle) {
 	err := w.core.Close(forever)
 	windows.remove(h)
 	w.pins.Unpin()
-	check(w.comm.Close())
-	check(err)
+	mappable.Lock()
+	defer mappable.Unlock()
+	if errors.Is(err, pml.ErrInvalid) && !errors.Is(err, pml.ErrDisagree) {
+		mappable.releases, err = append(mappable.releases, w.core.Release), nil
+	}
+	releaseUnused()
+	check(errors.Join(err, w.comm.Close()))
 }
 
 func mpiWinGetGroup(w *window) abi.Handle { return group(w.comm.Group.Members).register() }

@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [huge, hydra, netns, openmpi, pmix]
+  build-tags: [huge, hydra, libmpi, netns, openmpi, pmix]
 linters:
   default: standard
   enable:

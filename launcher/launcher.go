@@ -28,6 +28,7 @@ type session struct {
 	console *console.Console
 	events  *fifo.Queue[func()]
 
+	libMPI    *program // or nil
 	jobs      []*run   // the first, and the spawned ones that still have agents
 	spawned   int      // jobs so far
 	lostHosts []string // no job is spawned on them

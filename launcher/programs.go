@@ -44,6 +44,11 @@ func (r *run) findPrograms() error {
 	if err != nil {
 		return fmt.Errorf("working folder: %w", err)
 	}
+	if r.spec.UseLibMPI {
+		if r.libMPI, err = findLibMPI(r.spec.LibMPI, cwd); err != nil {
+			return err
+		}
+	}
 	for i, given := range r.spec.Programs {
 		p := program{builtAs: i, Program: control.Program{
 			Args: slices.Clone(given.Args), Env: slices.Concat(r.spec.Env, given.Env),
@@ -172,6 +177,10 @@ func (r *run) sendPlan(h *host) {
 			}
 		}
 		plan.Programs[rank.Program] = sent
+	}
+	if err := r.sendLibMPI(h, &plan); err != nil {
+		r.fail(1, err.Error())
+		return
 	}
 	h.send(control.Frame{Kind: control.Prepare, Data: control.Encode(plan)})
 }

@@ -42,6 +42,11 @@ func (c *commandLine) ownFlags() []flag {
 		{"-n, -np", "N", "number of ranks (default: one for each slot)", count(&c.program.Ranks)},
 		{"--btl", "LIST", "transports to use, such as shm,cci-tcp", c.setting("BTL")},
 		{"--encrypt", "", "encrypt the messages between hosts", c.switchOn("ENCRYPT")},
+		{"--libmpi", "", "run programs that were built for MPICH on Rankwire's libmpi.so.12", on(&s.UseLibMPI)},
+		{"--libmpi-file", "FILE", "the same, if that is neither beside rankrun nor in this folder", func(v []string) error {
+			s.UseLibMPI = true
+			return text(&s.LibMPI)(v)
+		}},
 		{"--tag-output, -l", "", "start each line of output with [RANK]", on(&s.TagOutput)},
 		{"--timeout", "TIME", "end the job after so many seconds, or 90s, 2h", c.setTimeout()},
 		{"--grace", "TIME", "time that ranks have between SIGTERM and SIGKILL (default: 2)", c.setGrace()},

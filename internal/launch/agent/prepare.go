@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"debug/buildinfo"
 	"errors"
 	"fmt"
 	"os"
@@ -26,6 +27,14 @@ func (a *agent) prepare(data []byte) (err error) {
 	a.conn.Allow(a.plan.Silence)
 	if err := proctree.CheckFileLimit(len(a.plan.Ranks), "ranks"); err != nil {
 		return err
+	}
+	if a.plan.LibMPIShipped {
+		if a.plan.LibMPI, err = a.install(control.LibMPI, a.plan.LibMPI); err != nil {
+			return err
+		}
+		if !job.CanPreload(a.plan.LibMPI) {
+			return fmt.Errorf("LD_PRELOAD cannot name %s: set TMPDIR to a folder without a space, a colon or a $", a.plan.LibMPI)
+		}
 	}
 	for _, r := range a.plan.Ranks {
 		if _, ok := a.commands[r.Program]; !ok {
@@ -76,12 +85,20 @@ func (a *agent) resolve(program int) (command, error) {
 	if p.Shipped {
 		c.path, err = a.install(program, p.Args[0])
 		c.args[0] = c.path
-		return c, err
+	} else if c.path, err = job.FindExecutable(p.Args[0], job.Getenv(c.env, "PATH"), c.dir); err != nil {
+		err = failure{job.ExitCode(err), err}
 	}
-	if c.path, err = job.FindExecutable(p.Args[0], job.Getenv(c.env, "PATH"), c.dir); err != nil {
-		return c, failure{job.ExitCode(err), err}
+	if err == nil && a.plan.LibMPI != "" && !usesPackageMPI(c.path) {
+		// Last, so that a profiler which is preloaded too gets the calls first.
+		c.env = merge(c.env, []string{"LD_PRELOAD=" + strings.TrimPrefix(job.Getenv(c.env, "LD_PRELOAD")+":"+a.plan.LibMPI, ":")})
 	}
-	return c, nil
+	return c, err
+}
+
+// usesPackageMPI spots a Go program of Rankwire's, in which the C library would only be a second runtime.
+func usesPackageMPI(path string) bool {
+	built, err := buildinfo.ReadFile(path)
+	return err == nil && strings.Contains(built.String(), "\tgithub.com/rankwire/rankwire\t")
 }
 
 // environ returns the environment of the rank with the given place on this host.

@@ -23,6 +23,9 @@ type Plan struct {
 	Programs map[int]Program // those that Ranks name
 	Ranks    []Rank
 
+	LibMPI        string // the path of the C library, for ranks that are not in Go
+	LibMPIShipped bool   // it came in File frames, as program LibMPI
+
 	StdinRank  int  // -1 for none
 	RelayStdin bool // input comes in frames, not on StdinFD
 
@@ -35,6 +38,9 @@ type Plan struct {
 	KeepGoing bool
 	Silence   time.Duration // for Conn.Allow
 }
+
+// LibMPI stands for the C library where a frame names a program.
+const LibMPI = 1<<31 - 1
 
 // Program is what some ranks run.
 type Program struct {

@@ -51,6 +51,8 @@ type Spec struct {
 	ForwardAll  bool // other hosts get the whole environment
 	FanOut      int  // the most hosts that one host reaches by ssh; 0 for the default
 	Preload     bool
+	UseLibMPI   bool   // ranks that are not in Go get Rankwire's C library
+	LibMPI      string // its file, if that is given
 	Stdin       int
 	TagOutput   bool
 	Grace       time.Duration // between the signal that ends the ranks and SIGKILL
@@ -92,3 +94,6 @@ func Getenv(env []string, name string) string {
 	}
 	return ""
 }
+
+// CanPreload reports whether the loader would take a path in LD_PRELOAD as it is.
+func CanPreload(path string) bool { return !strings.ContainsAny(path, " :$") }

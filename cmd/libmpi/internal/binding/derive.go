@@ -99,7 +99,7 @@ func mpiCommCreate(c *communicator, g group) abi.Handle {
 }
 
 func mpiIntercommMerge(c *communicator, high bool) abi.Handle {
-	return newIntra(must(c.mustBeInter().core.Split(forever, "Merge", 0, int64(flag(high)))), c.errhandler()).register()
+	return newIntra(must(c.mustBeInter().core.Split(forever, "Split", 0, int64(flag(high)))), c.errhandler()).register()
 }
 
 func hashOf(description []byte) uint64 {

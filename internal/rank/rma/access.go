@@ -15,6 +15,7 @@ type opcode uint8
 const (
 	put opcode = iota
 	accumulate
+	scatter // see Scatter
 	// The rest have a reply.
 	get
 	fetch
@@ -165,6 +166,12 @@ func (w *Window) perform(p part, rank int, a *access) error {
 	switch a.opcode {
 	case put:
 		copy(p.bytes(a.at, a.size), a.operand)
+	case scatter:
+		for block := range a.blocks() {
+			if err := w.perform(p, rank, block); err != nil {
+				return err
+			}
+		}
 	case get:
 		copy(a.result, p.bytes(a.at, a.size))
 	case accumulate, fetch:

@@ -135,6 +135,11 @@ func (w *Window) readAccess(b []byte, bytes int) (a access, tag int, ok bool) {
 		ok = len(a.operand) == a.size || len(a.operand) == 0
 	case accumulate:
 		ok = len(a.operand) == a.size
+	case scatter:
+		ok = true
+		for block := range a.blocks() {
+			ok = ok && block.operand != nil && w.holds(block, bytes)
+		}
 	case fetch:
 		ok = a.size <= operandRoom(elementSize) && (len(a.operand) == a.size || a.op == reduce.NoOp)
 	case swap:
@@ -147,8 +152,12 @@ func (w *Window) readAccess(b []byte, bytes int) (a access, tag int, ok bool) {
 		ok = a.opcode <= flush
 	}
 	tag = int(le.Uint32(b[4:]))
-	inside := a.at >= 0 && a.size >= 0 && a.at <= bytes && a.size <= bytes-a.at
-	return a, tag, ok && inside && a.at%w.size == 0 && a.size%elementSize == 0 && tag < 1<<30
+	return a, tag, ok && w.holds(&a, bytes) && tag < 1<<30
+}
+
+// holds reports whether an access is of whole elements, within so many bytes.
+func (w *Window) holds(a *access, bytes int) bool {
+	return a.at >= 0 && a.size >= 0 && a.at <= bytes && a.size <= bytes-a.at && a.at%w.size == 0 && a.size%w.elementSize(a.kind) == 0
 }
 
 // serve runs until ctx ends, or no access can come.

@@ -90,7 +90,7 @@ func TestStatisticsAndTracesNameTheCallsOfC(t *testing.T) {
 }
 
 func TestAStallReportNamesTheCallOfC(t *testing.T) {
-	assert.Regexp(t, `every rank is waiting(?s:.*)MPI_Recv.*tag 9`, job(t, 1, "--check", "--stall", "0.2", "-n", "2", cRank, "stall"))
+	assert.Regexp(t, `every rank is waiting(?s:.*)MPI_Recv +a message from .* 9 `, job(t, 1, "--check", "--stall", "0.2", "-n", "2", cRank, "stall"))
 }
 
 func mismatch(c *mpi.Comm, call string) (err error) {
@@ -120,8 +120,12 @@ func mismatch(c *mpi.Comm, call string) (err error) {
 
 func TestACallWithoutATwinFails(t *testing.T) {
 	for _, call := range []string{"Allgatherv", "Gatherv", "Scatterv", "Alltoallv", "Window", "int", "struct", "value"} {
-		output := job(t, 1, slices.Concat([]string{"-n", "1"}, goRank, []string{"mismatch", call, ":", "-n", "1", cRank, "mismatch", call})...)
-		assert.Regexp(t, `differ|not|bytes of .* came|revoked`, output, call)
+		flags := []string{"-n", "1"}
+		if call == "Window" {
+			flags = append(flags, "--check", "--stall", "0.2") // the ranks only wait for each other
+		}
+		output := job(t, 1, slices.Concat(flags, goRank, []string{"mismatch", call, ":", "-n", "1", cRank, "mismatch", call})...)
+		assert.Regexp(t, `differ|bytes of .* came|revoked|stall`, output, call)
 		assert.NotContains(t, output, "it succeeded", call)
 	}
 }

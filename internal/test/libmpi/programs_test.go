@@ -23,7 +23,7 @@ func TestTheBenchmarksOfMpi4pyRun(t *testing.T) {
 		"mpi4py.bench ringtest -l 100":                "time for 100 loops",
 		"mpi4py.bench pingpong -l 10 -n 1048576":      "\n   1048576 ",
 		"mpi4py.bench pingpong -l 10 -n 64 -p":        "\n        64 ",
-		"mpi4py.futures -m mpi4py.bench futures -n 2": "Throughput",
+		"mpi4py.futures -m mpi4py.bench futures -n 2": "Tasks/s",
 	} {
 		assert.Contains(t, job(t, 0, slices.Concat([]string{"-n", "2", python, "-m"}, strings.Fields(args))...), want)
 	}

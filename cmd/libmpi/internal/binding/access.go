@@ -6,6 +6,7 @@ import (
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/typemap"
 	"github.com/rankwire/rankwire/internal/rank/reduce"
+	"github.com/rankwire/rankwire/internal/rank/rma"
 )
 
 // target is four arguments: a rank, a displacement, a count and a datatype.
@@ -53,8 +54,12 @@ func mpiPut(origin buffer, t target, w *window) {
 		check(w.core.PutView(origin.view(), rank, start+t.True.Lower))
 		return
 	}
-	packed := origin.packed()
-	t.eachBlock(len(packed), func(offset, from, length int) { check(w.core.Put(packed[from:][:length], length, rank, start+offset)) })
+	t.scatter(origin.packed(), start, &rma.Scatter{Window: w.core, Rank: rank})
+}
+
+func (t target) scatter(packed []byte, start int, s *rma.Scatter) {
+	t.eachBlock(len(packed), func(offset, from, length int) { check(s.Add(packed[from:][:length], start+offset)) })
+	check(s.Send())
 }
 
 // Blocks that lie this close are got together with what is between them, which costs less than a round trip.
@@ -106,6 +111,10 @@ func (w *window) update(old, operand []byte, t target, o *op) {
 	}
 	if u == nil || o.builtin < reduce.Ops && u.inMemory[o.builtin] == nil {
 		o.refuse(t.datatype)
+	}
+	if old == nil && u.IsRun(1) && !t.IsRun(t.count) {
+		t.scatter(operand, start, &rma.Scatter{Window: w.core, Rank: rank, Kind: u.kind, Op: o.builtin})
+		return
 	}
 	cut := func(b []byte, from, length int) []byte {
 		if b == nil {

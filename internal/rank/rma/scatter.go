@@ -1,0 +1,72 @@
+package rma
+
+import (
+	"iter"
+
+	"github.com/rankwire/rankwire/internal/rank/reduce"
+)
+
+// Scatter writes many blocks to one rank of a Mixed window. Small ones share a message,
+// whose operand has for each at:8 size:2 and the bytes.
+type Scatter struct {
+	Window *Window
+	Rank   int
+	// The blocks are accumulated, or with Kind 0 put.
+	Kind   uint8
+	Op     reduce.Op
+	blocks []byte
+}
+
+const blockHeader, maxBlock = 10, maxOperand / 2
+
+// Add may leave the block to a later call, or to Send.
+func (s *Scatter) Add(src []byte, offset int) error {
+	w := s.Window
+	if err := w.check(s.Rank, offset, len(src)); err != nil {
+		return err
+	}
+	alone := len(src) > maxBlock || s.Rank == w.c.Rank || w.targets[s.Rank].mapped
+	if alone || len(s.blocks)+blockHeader+len(src) > maxOperand {
+		if err := s.Send(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case !alone:
+		s.blocks = append(le.AppendUint16(le.AppendUint64(s.blocks, uint64(offset)), uint16(len(src))), src...)
+		return nil
+	case s.Kind == 0:
+		return w.Put(src, len(src), s.Rank, offset)
+	}
+	return w.Update(nil, src, len(src), s.Rank, offset, s.Kind, s.Op)
+}
+
+// Send ends a Scatter.
+func (s *Scatter) Send() error {
+	blocks := s.blocks
+	if s.blocks = blocks[:0]; len(blocks) == 0 {
+		return nil
+	}
+	return s.Window.do(s.Rank, 0, 0, &access{opcode: scatter, kind: s.Kind, op: s.Op, operand: blocks})
+}
+
+// blocks yields the accesses of a scatter. One that is cut short has no operand.
+func (a *access) blocks() iter.Seq[*access] {
+	return func(yield func(*access) bool) {
+		block := access{opcode: accumulate, kind: a.kind, op: a.op}
+		if a.kind == 0 {
+			block.opcode = put
+		}
+		for rest := a.operand; len(rest) > 0; rest = rest[blockHeader+block.size:] {
+			if block.operand = nil; len(rest) >= blockHeader {
+				block.at, block.size = int(le.Uint64(rest)), int(le.Uint16(rest[8:]))
+				if block.size <= len(rest)-blockHeader {
+					block.operand = rest[blockHeader:][:block.size]
+				}
+			}
+			if !yield(&block) || block.operand == nil {
+				return
+			}
+		}
+	}
+}

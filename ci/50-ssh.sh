@@ -10,6 +10,7 @@ mpich=$(conda_env mpich 'mpich=5.0')
 isolate
 
 go build -o $bin/ ./cmd/rankrun ./examples/npb_ft ./ci/cluster/meet
+go build -buildmode=c-shared -o $lab/private/libmpi.so.12 ./cmd/libmpi
 MPICH_CC=gcc "$mpich/bin/mpicc" ci/cluster/sum.c -Wl,-rpath,"$mpich/lib" -o $bin/sum
 
 mkdir /run/sshd $lab/client
@@ -77,6 +78,11 @@ run 0 rankrun -H alpha:2,beta -x UCX_TLS=tcp,self -x FI_PROVIDER=tcp $bin/sum
 printed 'rank '{0,1}' of 3, sum 3, 2 here, program 0' 'rank 2 of 3, sum 3, 1 here, program 0'
 run 7 rankrun -n 2 sum 7
 said 'rank 1 on login aborted the job with code 7'
+
+# The same program on our C library, which only this host has.
+run 0 rankrun -H alpha:2,beta --libmpi-file $lab/private/libmpi.so.12 --stats $bin/sum
+said 'MPI_Allreduce'
+said 'cci-tcp'
 
 # A tree: alpha has the relay that starts beta.
 tree=(--fan-out 1 -H alpha,beta)

@@ -33,3 +33,11 @@ func TestNamesCountOnlyIfBothSidesHaveThem(t *testing.T) {
 		}
 	}
 }
+
+func TestAReceiveOfMixedNumbersAlsoTakesTheirFirstKind(t *testing.T) {
+	const first, other = 5, 14
+	mixed := &Buffer{Type: Mixed(first), Elem: 1}
+	assert.True(t, mixed.accepts(first, 4) && mixed.accepts(Mixed(first), 12) && mixed.accepts(AnyType, 3))
+	assert.False(t, mixed.accepts(other, 8) || mixed.accepts(Mixed(other), 12))
+	assert.False(t, (&Buffer{Type: first, Elem: 1}).accepts(Mixed(first), 12))
+}

@@ -106,37 +106,68 @@ const (
 
 // Ranks, tags and other numbers.
 const (
-	ProcNull, AnySource, Root, AnyTag = -1, -2, -3, -1
-	Undefined                         = -32766
-	BsendOverhead                     = 96
+	ProcNull      = -1
+	AnySource     = -2
+	Root          = -3
+	AnyTag        = -1
+	Undefined     = -32766
+	BsendOverhead = 96
 
-	Ident, Congruent, Similar, Unequal = 0, 1, 2, 3
-	Graph, Cart, DistGraph             = 1, 2, 3
-	CommTypeShared                     = 1
-	CommTypeHWGuided                   = 2
-	ThreadSingle, ThreadMultiple       = 0, 3
+	Ident            = 0
+	Congruent        = 1
+	Similar          = 2
+	Unequal          = 3
+	Graph            = 1
+	Cart             = 2
+	DistGraph        = 3
+	CommTypeShared   = 1
+	CommTypeHWGuided = 2
+	ThreadSingle     = 0
+	ThreadMultiple   = 3
 
-	TypeclassReal, TypeclassInteger, TypeclassComplex = 1, 2, 3
-	OrderC, OrderFortran                              = 56, 57
-	DistributeBlock, DistributeCyclic, DistributeNone = 121, 122, 123
-	DistributeDefault                                 = -49767
+	TypeclassReal     = 1
+	TypeclassInteger  = 2
+	TypeclassComplex  = 3
+	OrderC            = 56
+	OrderFortran      = 57
+	DistributeBlock   = 121
+	DistributeCyclic  = 122
+	DistributeNone    = 123
+	DistributeDefault = -49767
 
-	FlavorCreate, FlavorAllocate, FlavorDynamic, FlavorShared = 1, 2, 3, 4
-	WinUnified                                                = 2
-	LockExclusive, LockShared                                 = 234, 235
-	ModeNoCheck, ModeNoSucceed                                = 1024, 16384
+	FlavorCreate   = 1
+	FlavorAllocate = 2
+	FlavorDynamic  = 3
+	FlavorShared   = 4
+	WinUnified     = 2
+	LockExclusive  = 234
+	LockShared     = 235
+	ModeNoCheck    = 1024
+	ModeNoSucceed  = 16384
 
-	ModeCreate, ModeReadOnly, ModeWriteOnly, ModeReadWrite       = 1, 2, 4, 8
-	ModeDeleteOnClose, ModeExclusive, ModeAppend, ModeSequential = 16, 64, 128, 256
-	SeekSet, SeekCur, SeekEnd                                    = 600, 602, 604
-	DisplacementCurrent                                          = -54278278
+	ModeCreate          = 1
+	ModeReadOnly        = 2
+	ModeWriteOnly       = 4
+	ModeReadWrite       = 8
+	ModeDeleteOnClose   = 16
+	ModeExclusive       = 64
+	ModeAppend          = 128
+	ModeSequential      = 256
+	SeekSet             = 600
+	SeekCur             = 602
+	SeekEnd             = 604
+	DisplacementCurrent = -54278278
 )
 
 // Room for texts, with their last 0, except that of info.
 const (
-	MaxProcessorName, MaxObjectName, MaxDatarep = 128, 128, 128
-	MaxLibraryVersion, MaxErrorString           = 8192, 512
-	MaxInfoKey, MaxInfoValue                    = 255, 1024
+	MaxProcessorName  = 128
+	MaxObjectName     = 128
+	MaxDatarep        = 128
+	MaxLibraryVersion = 8192
+	MaxErrorString    = 512
+	MaxInfoKey        = 255
+	MaxInfoValue      = 1024
 )
 
 // Combiner says which call has made a datatype.

@@ -1,6 +1,7 @@
 package binding
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
@@ -16,6 +17,9 @@ func (k *collective) reduces(o *op, from address, n int, result buffer) {
 		from = result.at
 	}
 	k.Op, k.Element, k.Bytes = kernel, element.Type{Signature: result.Signature, Size: uint32(size)}, result.size()
+	if u := result.unit; u != nil && u.Number != nil && u.Number.Kind == abi.Char && goKind(abi.Char) == reflect.Int8 {
+		k.Element.Signature = element.Signature(reflect.Int8) // it must not be combined with Go's bytes, which have no sign
+	}
 	k.Src = buffer{from, n, result.datatype}.packed()
 }
 

@@ -26,8 +26,8 @@ func TestTheManualListsJustTheMissingCalls(t *testing.T) {
 	_, section, _ := strings.Cut(string(manual), "## What is missing")
 	section, _, _ = strings.Cut(section, "\n## ")
 	var patterns []string
-	for _, name := range regexp.MustCompile("(?m)^\\|.*").FindAllString(section, -1) {
-		for _, match := range regexp.MustCompile("`MPI_([\\w*]+)`").FindAllStringSubmatch(name, -1) {
+	for _, row := range regexp.MustCompile(`(?m)^\|.*`).FindAllString(section, -1) {
+		for _, match := range regexp.MustCompile("`MPI_([\\w*]+)`").FindAllStringSubmatch(row, -1) {
 			patterns = append(patterns, strings.ReplaceAll(match[1], "*", ".*"))
 		}
 	}

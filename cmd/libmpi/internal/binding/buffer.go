@@ -25,11 +25,10 @@ type data struct {
 func (d data) inPlace() bool { return d.at == abi.InPlace }
 
 func (d data) buffer() buffer {
-	t := datatypes.find(d.datatype)
-	if t == nil || !t.committed || uint(d.count|t.Size) >= 1<<31 {
-		return d.scrutinize()
+	if p := &datatypes.predefined[uint8(d.datatype)]; p.handle == d.datatype && p.object != nil && uint(d.count) < 1<<31 {
+		return buffer{d.at, d.count, p.object}
 	}
-	return buffer{d.at, d.count, t}
+	return d.scrutinize()
 }
 
 func (d data) scrutinize() buffer {
@@ -62,6 +61,10 @@ func (b buffer) blocks(n int) []buffer {
 	return all
 }
 
+// isPlain spots the usual buffer, whose memory is its bytes. Both are inlined, which view is too large for.
+func (b buffer) isPlain() bool { return b.plain > 0 && int(b.at) >= firstAddress }
+func (b buffer) bytes() []byte { return sliceAt(b.at, b.count*b.plain) }
+
 func (b buffer) view() view.Bytes {
 	if b.IsRun(b.count) {
 		return view.Bytes{Data: bytesAt(b.at+address(b.True.Lower), b.size())}
@@ -75,13 +78,20 @@ func (b buffer) view() view.Bytes {
 
 // describe fills in a message. It counts in bytes, since MPI lets one end inside an element.
 func (b buffer) describe(m *pml.Buffer) *pml.Buffer {
-	v := b.view()
-	m.Data, m.Layout, m.Type, m.Elem = v.Data, v.Layout, uint32(b.Signature), 1
+	if m.Type, m.Elem = uint32(b.Signature), 1; b.isPlain() {
+		m.Data = b.bytes()
+	} else {
+		v := b.view()
+		m.Data, m.Layout = v.Data, v.Layout
+	}
 	return m
 }
 
 // packed returns b's own memory if that has no gaps.
 func (b buffer) packed() []byte {
+	if b.isPlain() {
+		return b.bytes()
+	}
 	if v := b.view(); v.Layout == nil {
 		return v.Data
 	}

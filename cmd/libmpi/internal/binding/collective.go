@@ -72,6 +72,9 @@ func (k *collective) movesBytesOf(lists ...[]buffer) {
 
 // output returns the memory that b's packed form must come to.
 func (k *collective) output(b buffer) []byte {
+	if b.isPlain() {
+		return b.bytes()
+	}
 	v := b.view()
 	if v.Layout == nil {
 		return v.Data

@@ -12,7 +12,9 @@ import (
 type datatype struct {
 	*typemap.Map
 	committed bool
-	unit      *unit // or nil
+	// plain is the size of an element, if they are committed, adjacent from the buffer's address on, and not huge. Otherwise it is 0.
+	plain int
+	unit  *unit // or nil
 	contents
 	object
 }
@@ -29,10 +31,11 @@ var datatypes = table[datatype]{null: abi.DatatypeNull, class: abi.ErrType}
 func init() {
 	named := map[string]*typemap.Map{}
 	define := func(h abi.Handle, name string, m *typemap.Map) {
-		t := &datatype{Map: m, committed: true, contents: contents{combiner: abi.Named}, object: object{handle: h, name: name}}
+		t := &datatype{Map: m, contents: contents{combiner: abi.Named}, object: object{handle: h, name: name}}
 		if named[name] = m; m.Size > 0 {
 			t.unit = newUnit(name, m)
 		}
+		t.commit(true)
 		datatypes.define(h, t)
 	}
 	for i, n := range abi.Numbers {
@@ -57,15 +60,20 @@ func (t *datatype) handOut() abi.Handle {
 		return t.handle
 	}
 	again := newDatatype(t.Map, t.contents)
-	again.committed = t.committed
+	again.commit(t.committed)
 	return again.handle
 }
 
-func mpiTypeCommit(h *abi.Handle) {
-	if t := datatypes.get(*h); !t.committed {
-		t.committed = true
+func (t *datatype) commit(now bool) {
+	if !now || t.committed {
+		return
+	}
+	if t.committed = true; t.IsRun(2) && t.True.Lower == 0 && t.Size < 1<<31 {
+		t.plain = t.Size
 	}
 }
+
+func mpiTypeCommit(h *abi.Handle) { datatypes.get(*h).commit(true) }
 
 func mpiTypeFree(h *abi.Handle) {
 	t := datatypes.get(*h)
@@ -78,7 +86,8 @@ func mpiTypeFree(h *abi.Handle) {
 
 func mpiTypeDup(t *datatype, h *abi.Handle) {
 	dup := newDatatype(t.Map, contents{combiner: abi.Dup, types: []*datatype{t}})
-	dup.committed, *h = t.committed, dup.handle
+	dup.commit(t.committed)
+	*h = dup.handle
 	if code := t.copyAttributes(&dup.object); code != 0 {
 		mpiTypeFree(h)
 		checkCode(code)

@@ -49,8 +49,10 @@ func bytesAt(a address, n int) []byte {
 	if int(a) < firstAddress {
 		refuse(abi.ErrBuffer, "the buffer is null, or MPI_IN_PLACE where that has no meaning")
 	}
-	return unsafe.Slice(cast[byte](a), n)
+	return sliceAt(a, n)
 }
+
+func sliceAt(a address, n int) []byte { return unsafe.Slice(cast[byte](a), n) }
 
 // addressOf is for memory that is not on a goroutine's stack, and is kept alive.
 func addressOf[T any](p *T) address { return address(unsafe.Pointer(p)) }
@@ -145,6 +147,8 @@ func nonNegative(n int, what string) int {
 }
 
 // refuseNegative is apart so that nonNegative is inlined.
+//
+//go:noinline
 func refuseNegative(n int, what string) {
 	refuse(abi.ErrCount, "%s is %d, and must not be negative", what, n)
 }

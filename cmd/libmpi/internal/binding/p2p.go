@@ -20,6 +20,8 @@ func recvTag(tag int) int {
 }
 
 // refuseTag is apart so that its callers are inlined.
+//
+//go:noinline
 func refuseTag(tag int) { refuse(abi.ErrTag, "it is %d, and must not be negative", tag) }
 
 //mpi:also Rsend

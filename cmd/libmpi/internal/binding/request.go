@@ -42,19 +42,38 @@ type operation struct {
 
 var (
 	requests = table[request]{null: abi.RequestNull, class: abi.ErrRequest}
-	spare    struct {
-		sync.Mutex
-		first *request
-	}
+	spare    spareRequests
 )
 
-func newRequest(owner *object, core pml.Handle) *request {
-	spare.Lock()
-	r := spare.first
-	if r != nil {
-		spare.first = r.next
+// spareRequests takes its lock only if threads may call at once, since that shows in the rate of small messages.
+type spareRequests struct {
+	mu    sync.Mutex
+	first *request
+}
+
+func (s *spareRequests) pop() *request {
+	if threadLevel == abi.ThreadMultiple {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 	}
-	if spare.Unlock(); r == nil {
+	r := s.first
+	if r != nil {
+		s.first = r.next
+	}
+	return r
+}
+
+func (s *spareRequests) push(r *request) {
+	if threadLevel == abi.ThreadMultiple {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+	}
+	r.next, s.first = s.first, r
+}
+
+func newRequest(owner *object, core pml.Handle) *request {
+	r := spare.pop()
+	if r == nil {
 		r = new(request)
 		r.handle = requests.add(r)
 	}
@@ -75,9 +94,7 @@ func (o *object) endedRequest(s abi.Status) abi.Handle {
 
 func (r *request) release() {
 	r.operation = operation{}
-	spare.Lock()
-	r.next, spare.first = spare.first, r
-	spare.Unlock()
+	spare.push(r)
 }
 
 func requestOf(h abi.Handle) *request {

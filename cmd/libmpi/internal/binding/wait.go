@@ -85,50 +85,48 @@ func collectAll(handles []abi.Handle, all statuses) {
 	raise(o.first)
 }
 
-// mpiWaitall stops waiting at a failure, since the rest may never end.
 func mpiWaitall(n int, list array[abi.Handle], all statuses) {
-	handles, ignored := list.slice(n), all.at(0) == nil
-	var room [64]*request
-	batch := room[:0] // those whose statuses are of no use, and which the engine takes under one lock
+	handles := list.slice(n)
+	if all.at(0) == nil {
+		handles = releaseSimple(handles)
+	}
 	for _, h := range handles {
-		r := pending(h)
-		if r == nil || r.state != active {
-			continue
-		}
-		if r.receives && !ignored {
+		if r := pending(h); r != nil {
 			if r.await(); r.failure != nil {
-				collectAll(handles, all)
-			}
-		} else if batch = append(batch, r); len(batch) == len(room) {
-			if batch = room[:0]; !awaitAll(room[:]) {
-				collectAll(handles, all)
+				break // the rest may never end
 			}
 		}
 	}
-	awaitAll(batch)
 	collectAll(handles, all)
 }
 
-// awaitAll reports false if it has stopped at a failure.
-func awaitAll(batch []*request) bool {
-	var room [64]pml.Handle
-	for i, r := range batch {
-		room[i] = r.core
+// releaseSimple waits for the first requests and releases them, many under one lock of the engine, for as long
+// as they need no more than that. It returns the rest.
+func releaseSimple(handles []abi.Handle) []abi.Handle {
+	var batch [64]*request
+	var cores [len(batch)]pml.Handle
+	for {
+		n := 0
+		for ; n < min(len(handles), len(batch)); n++ {
+			r := requests.find(handles[n])
+			if r == nil || r.state != active || r.finish != nil || r.start != nil || r.general != nil {
+				break
+			}
+			batch[n], cores[n] = r, r.core
+		}
+		if n == 0 {
+			return handles
+		}
+		done, err := engine.WaitAll(forever, cores[:n])
+		for i, r := range batch[:done] {
+			handles[i] = abi.RequestNull
+			r.release()
+		}
+		if handles = handles[done:]; err != nil {
+			batch[done].end(pml.Status{}, err)
+			return handles
+		}
 	}
-	for cores := room[:len(batch)]; len(cores) > 0; {
-		n, err := engine.WaitAll(forever, cores)
-		for _, r := range batch[:n] {
-			r.end(pml.Status{}, nil)
-		}
-		if err == nil {
-			break
-		}
-		if batch[n].end(pml.Status{}, err); batch[n].failure != nil {
-			return false
-		}
-		batch, cores = batch[n+1:], cores[n+1:]
-	}
-	return true
 }
 
 func mpiTestall(n int, list array[abi.Handle], done *int32, all statuses) {

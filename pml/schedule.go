@@ -35,7 +35,7 @@ type Step struct {
 }
 
 // Schedule is one rank's part in a collective. The engine owns it, and its buffers,
-// until it has ended. Every message must be exactly as long as its receive.
+// until it has ended. Every message must be exactly as long as its receive, unless it is Roomy.
 type Schedule struct {
 	Steps []Step
 	// Type and Elem describe the elements, as in a Buffer.
@@ -50,6 +50,8 @@ type Schedule struct {
 	UserOp bool
 	// Timed is as in a Buffer.
 	Timed bool
+	// Roomy lets a receive take a shorter message, and an empty one of any type. No step may use the rest of it.
+	Roomy bool
 	// Release, if set, is called under the engine's lock when a schedule from Start has ended,
 	// or one from Init is freed.
 	Release func()
@@ -301,10 +303,10 @@ func (r *request) judgeStep() {
 // check says what is wrong with a message for a receive of want bytes.
 func (run *run) check(signature uint32, size, want int) error {
 	sameType, sameStamp := compareSignatures(signature, run.signature)
-	switch {
-	case !sameType:
+	switch roomy := run.schedule.Roomy; {
+	case !sameType && (size > 0 || !roomy):
 		return ErrTypeMismatch
-	case size != want:
+	case size > want || size < want && !roomy:
 		return ErrTruncate
 	case !sameStamp:
 		return ErrDisagree

@@ -63,7 +63,7 @@ func (p *Pool) Put(b *Builder) {
 	if b.Steps = b.Steps[:0]; cap(b.Steps) > maxIdleSteps {
 		b.Steps = nil
 	}
-	b.Combine, b.UserOp = nil, false
+	b.Combine, b.UserOp, b.Roomy = nil, false, false
 	b.reset()
 	if p.first.CompareAndSwap(nil, b) {
 		return

@@ -8,7 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rankwire/rankwire/internal/rank/coll"
 	"github.com/rankwire/rankwire/internal/rank/comm"
+	"github.com/rankwire/rankwire/internal/rank/element"
+	"github.com/rankwire/rankwire/internal/rank/view"
 	"github.com/rankwire/rankwire/mpi"
 	"github.com/rankwire/rankwire/mpi/mpitest"
 	"github.com/rankwire/rankwire/pml"
@@ -56,5 +59,27 @@ func TestADupThatIsStartedMeetsOneThatBlocks(t *testing.T) {
 		_, err := c.World.Engine.Wait(t.Context(), h)
 		require.NoError(t, finish(err))
 		assert.NoError(t, dup.Barrier(t.Context()))
+	})
+}
+
+func TestOnlyARoomyCollectiveTakesAShortBlock(t *testing.T) {
+	mpitest.Run(t, 2, func(t *testing.T, world *mpi.Comm) {
+		_, c := coreOf(world)
+		trade := func(roomy bool) (string, error) {
+			room := []byte("....")
+			part := func(data []byte) []coll.Part { return []coll.Part{{Rank: 1 - c.Rank, Bytes: view.Bytes{Data: data}}} }
+			err := c.Run(t.Context(), &comm.Collective{
+				Shape:     comm.Shape{Kind: comm.Alltoall, Element: element.Bytes(), Root: pml.ProcNull},
+				Irregular: &comm.Irregular{Recv: part(room), Send: part([]byte("ab")), Roomy: roomy},
+			})
+			return string(room), err
+		}
+		got, err := trade(true)
+		if !c.World.Settings.Check {
+			require.NoError(t, err)
+			assert.Equal(t, "ab..", got)
+			_, err = trade(false)
+		}
+		assert.Error(t, err)
 	})
 }

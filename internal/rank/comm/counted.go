@@ -12,9 +12,12 @@ type Irregular struct {
 	DstCounts, SrcCounts []int       // in elements, for the buffer that has a block for each rank
 	Layout               *pml.Layout // of a Bcast
 	Recv, Send           []coll.Part
+	// Roomy lets a block be shorter than its room, unless the job is checked. It is for a Gather, a Scatter and parts.
+	Roomy bool
 }
 
 func (c *Comm) addIrregularSteps(b *coll.Builder, k *Collective) {
+	b.Roomy = k.Irregular.Roomy && !c.World.Settings.Check
 	switch v := k.Irregular; k.Kind {
 	case Bcast:
 		buf := k.Dst

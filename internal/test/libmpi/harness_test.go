@@ -19,6 +19,7 @@ import (
 
 var (
 	rankrun, library, cRank string
+	cHabits                 string
 	python                  = os.Getenv("MPI4PY_PYTHON")
 	goRank                  = []string{os.Args[0], "rank"}
 )
@@ -34,10 +35,12 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(folder)
 	rankrun, library, cRank = filepath.Join(folder, "rankrun"), filepath.Join(folder, "libmpi.so.12"), filepath.Join(folder, "rank")
+	cHabits = filepath.Join(folder, "habits")
 	for _, build := range [][]string{
 		{"go", "build", "-o", rankrun, "../../../cmd/rankrun"},
 		{"go", "build", "-buildmode=c-shared", "-o", library, "../../../cmd/libmpi"},
 		{"mpicc.mpich", "-pthread", "-o", cRank, "testdata/rank.c"},
+		{"mpicc.mpich", "-pthread", "-o", cHabits, "testdata/habits.c"},
 	} {
 		if output, err := exec.Command(build[0], build[1:]...).CombinedOutput(); err != nil {
 			log.Panicf("%v: %v\n%s", build, err, output)

@@ -84,6 +84,19 @@ func (k *collective) output(b buffer) []byte {
 	return packed
 }
 
+// roomy follows the plan of a call whose blocks go straight to their ranks. As in MPICH, these may be
+// shorter than their room, on which programs rely.
+func (k *collective) roomy() { k.Irregular.Roomy = true }
+
+// roomFor is output for a block that may not fill b, whose rest must stay as it is.
+func (k *collective) roomFor(b buffer) []byte {
+	room := k.output(b)
+	if k.after != nil {
+		b.view().Pack(room, 0)
+	}
+	return room
+}
+
 // adjacent returns the sizes of blocks, and their memory if they follow each other without a gap.
 func adjacent(blocks []buffer) (whole []byte, sizes []int, total int) {
 	var start address
@@ -104,6 +117,9 @@ func adjacent(blocks []buffer) (whole []byte, sizes []int, total int) {
 // joinedInput returns the packed forms of blocks, one after the other.
 func joinedInput(blocks []buffer) (packed []byte, sizes []int) {
 	packed, sizes, total := adjacent(blocks)
+	if len(packed) < total {
+		packed = make([]byte, 0, total)
+	}
 	for i := 0; len(packed) < total; i++ {
 		packed = append(packed, blocks[i].packed()...)
 	}
@@ -114,7 +130,11 @@ func joinedInput(blocks []buffer) (packed []byte, sizes []int) {
 func (k *collective) joinedOutput(blocks []buffer) (packed []byte, sizes []int) {
 	packed, sizes, total := adjacent(blocks)
 	if len(packed) < total {
-		packed = make([]byte, total)
+		if k.Irregular.Roomy {
+			packed, _ = joinedInput(blocks) // what no block fills must stay as it is
+		} else {
+			packed = make([]byte, total)
+		}
 		rest, to := packed, views(blocks)
 		k.after = append(k.after, func() {
 			for i, v := range to {
@@ -155,6 +175,9 @@ type (
 func (v typed) blocks(n int) []buffer {
 	all := make([]buffer, n)
 	for i, h := range v.datatypes.slice(n) {
+		if v.counts.get(i) == 0 {
+			h = abi.Byte // programs leave the datatype of an empty block unset
+		}
 		all[i] = data{v.at + address(v.displacements.get(i)), v.counts.get(i), h}.buffer()
 	}
 	return all

@@ -69,6 +69,7 @@ func (k *collective) amongNeighbours(c *communicator, recv, send func(n int) []b
 	k.movesBytesOf(in, out)
 	// One rank may be on both sides in a grid. What it sends downwards, which is first, comes from above.
 	k.direct(parts(t.sources, in, flag(t.kind == abi.Cart)), parts(t.targets, out, 0))
+	k.roomy()
 }
 
 func (d data) repeated(n int) []buffer { return slices.Repeat([]buffer{d.buffer()}, n) }

@@ -33,9 +33,20 @@ func ownBlock(own data, among buffer) buffer {
 	}
 	b := own.buffer()
 	if b.size() != among.size() {
-		refuse(abi.ErrTruncate, "this rank's own block has %d bytes on one side and %d on the other", b.size(), among.size())
+		refuseOwnBlock(b, among)
 	}
 	return b
+}
+
+func refuseOwnBlock(a, b buffer) {
+	refuse(abi.ErrTruncate, "this rank's own block has %d bytes on one side and %d on the other", a.size(), b.size())
+}
+
+// mustHaveRoom is for the root's own block in a roomy call.
+func (k *collective) mustHaveRoom(sent, room buffer) {
+	if sent.size() > room.size() || sent.size() < room.size() && k.c.core.World.Settings.Check {
+		refuseOwnBlock(sent, room)
+	}
 }
 
 // gathers plans the side of a rank that gets every block.
@@ -45,10 +56,9 @@ func (k *collective) gathers(send, recv data) {
 	k.Dst, k.Src = k.output(b.part(0, b.count*k.c.size)), ownBlock(send, b.part(b.count*k.c.rank, b.count)).packed()
 }
 
-func (k *collective) gathersVarying(send data, recv varying) {
-	blocks := recv.blocks(k.c.size)
+func (k *collective) gathersVarying(send data, blocks []buffer, roomy bool) {
 	k.movesBytesOf(blocks)
-	k.Irregular, k.Src = new(comm.Irregular), ownBlock(send, blocks[k.c.rank]).packed()
+	k.Irregular, k.Src = &comm.Irregular{Roomy: roomy}, ownBlock(send, blocks[k.c.rank]).packed()
 	k.Dst, k.Irregular.DstCounts = k.joinedOutput(blocks)
 }
 
@@ -69,11 +79,18 @@ func planGatherv(k *collective, send data, recv varying, root int, c *communicat
 	case k.on(c, comm.Gather):
 		k.toRoot(root, send, func(n int) []view.Bytes { return views(recv.blocks(n)) })
 	case k.rootedAt(root):
-		k.gathersVarying(send, recv)
+		blocks := recv.blocks(c.size)
+		if own := blocks[root]; !send.inPlace() && send.buffer().size() != own.size() {
+			k.mustHaveRoom(send.buffer(), own)
+			own.unpack(send.buffer().packed())
+			send.at = abi.InPlace
+		}
+		k.gathersVarying(send, blocks, true)
 	default:
 		k.movesBytesOf(send.blocks(1))
 		k.Irregular, k.Src = new(comm.Irregular), send.buffer().packed()
 	}
+	k.roomy()
 }
 
 // scattersTo plans where the root's own block goes. In place it must not be written.
@@ -109,11 +126,17 @@ func planScatterv(k *collective, send varying, recv data, root int, c *communica
 		k.movesBytesOf(blocks)
 		k.Irregular = new(comm.Irregular)
 		k.Src, k.Irregular.SrcCounts = joinedInput(blocks)
-		k.scattersTo(recv, blocks[c.rank])
+		if own := blocks[root]; recv.inPlace() {
+			k.scattersTo(recv, own)
+		} else {
+			k.mustHaveRoom(own, recv.buffer())
+			k.Dst = k.roomFor(recv.buffer())[:own.size()]
+		}
 	default:
 		k.movesBytesOf(recv.blocks(1))
-		k.Irregular, k.Dst = new(comm.Irregular), k.output(recv.buffer())
+		k.Irregular, k.Dst = new(comm.Irregular), k.roomFor(recv.buffer())
 	}
+	k.roomy()
 }
 
 func planAllgather(k *collective, send, recv data, c *communicator) {
@@ -128,7 +151,7 @@ func planAllgatherv(k *collective, send data, recv varying, c *communicator) {
 	if k.on(c, comm.Allgather) {
 		k.across(views(recv.blocks(c.peers)), toAll(send.buffer(), c.peers))
 	} else {
-		k.gathersVarying(send, recv)
+		k.gathersVarying(send, recv.blocks(c.size), false)
 	}
 }
 
@@ -145,10 +168,12 @@ func planAlltoall(k *collective, send, recv data, c *communicator) {
 
 func planAlltoallv(k *collective, send, recv varying, c *communicator) {
 	k.alltoallw(c, recv.blocks(c.peers), send.at, send.blocks)
+	k.roomy()
 }
 
 func planAlltoallw(k *collective, send, recv typed, c *communicator) {
 	k.alltoallw(c, recv.blocks(c.peers), send.at, send.blocks)
+	k.roomy()
 }
 
 func (k *collective) alltoallw(c *communicator, recv []buffer, from address, blocks func(n int) []buffer) {

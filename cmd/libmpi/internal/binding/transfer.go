@@ -52,11 +52,9 @@ func (f *file) at(d direction, with company, offset int, b buffer) abi.Status {
 	}
 	if d == writing {
 		f.written = true
-	} else if len(where) > 1 || with == together {
-		where = inside(where, mpiFileGetSize(f))
 	}
 	var moved int
-	if with == together && f.interleaves(where) {
+	if with == together && f.interleaves(d, where) {
 		moved = f.moveTogether(d, memory, where)
 	} else {
 		moved = f.moveAlone(d, memory, where)
@@ -72,19 +70,6 @@ func (f *file) at(d direction, with company, offset int, b buffer) abi.Status {
 	return s
 }
 
-// inside cuts extents short where one passes the end of the file.
-func inside(where []core.Extent, size int) []core.Extent {
-	for i, e := range where {
-		if e.Offset >= size {
-			return where[:i]
-		} else if e.Offset+e.Length > size {
-			where[i].Length = size - e.Offset
-			return where[:i+1]
-		}
-	}
-	return where
-}
-
 func lengthOf(where []core.Extent) (n int) {
 	for _, e := range where {
 		n += e.Length
@@ -93,18 +78,22 @@ func lengthOf(where []core.Extent) (n int) {
 }
 
 // interleaves reports, as a collective, whether the ranks' extents are many and leave no gap. Only then
-// does collective buffering pay, and write no byte that the call does not name.
-func (f *file) interleaves(where []core.Extent) bool {
-	lower, upper := math.MaxInt, 0
+// does collective buffering pay, and write no byte that the call does not name. It cannot read past the end.
+func (f *file) interleaves(d direction, where []core.Extent) bool {
+	lower, upper, end := math.MaxInt, 0, math.MaxInt
+	if d == reading {
+		end = mpiFileGetSize(f) // others may still be writing, so the last rank to come knows best
+	}
 	if n := len(where); n > 0 {
 		lower, upper = where[0].Offset, where[n-1].Offset+where[n-1].Length
 	}
-	own := comm.AppendCounts(nil, lower, upper, lengthOf(where), len(where), flag(f.view.ascending && !f.atomic))
+	own := comm.AppendCounts(nil, lower, upper, lengthOf(where), len(where), flag(f.view.ascending && !f.atomic), end)
 	total, most, fit := 0, 0, true
-	for v := range slices.Chunk(comm.ReadCounts(must(f.comm.Allgather(forever, "File", own))), 5) {
+	for v := range slices.Chunk(comm.ReadCounts(must(f.comm.Allgather(forever, "File", own))), 6) {
 		lower, upper, total, most, fit = min(lower, v[0]), max(upper, v[1]), total+v[2], max(most, v[3]), fit && v[4] == 1
+		end = max(end, v[5])
 	}
-	return fit && most > 1 && total >= upper-lower
+	return fit && most > 1 && total >= upper-lower && upper <= end
 }
 
 func (f *file) moveTogether(d direction, memory view.Bytes, where []core.Extent) int {

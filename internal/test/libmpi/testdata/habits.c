@@ -1,0 +1,103 @@
+// What programs do that work on MPICH. The first argument names one habit, and the second is a file.
+
+#include <assert.h>
+#include <mpi.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { RANKS = 4, LARGE = 100000 };
+
+static int rank;
+static const MPI_Comm world = MPI_COMM_WORLD;
+static int out[RANKS * LARGE], in[RANKS * LARGE * 4];
+
+static void clear(void) { memset(in, -1, sizeof in); }
+
+// holds checks room for so many ints, of which the first are filled.
+static void holds(const int *room, int size, int step, int filled, int value) {
+	for (int i = 0; i < size * step; i++)
+		assert(room[i] == (i % step == 0 && i / step < filled ? value : -1));
+}
+
+// Each block has n ints, and room for twice as many, step apart.
+static void roomy(int n, int step) {
+	int counts[RANKS], starts[RANKS], rooms[RANKS], places[RANKS];
+	MPI_Datatype spaced;
+	MPI_Request request;
+	MPI_Type_create_resized(MPI_INT, 0, step * sizeof(int), &spaced);
+	MPI_Type_commit(&spaced);
+	for (int i = 0; i < RANKS; i++)
+		counts[i] = n, starts[i] = i * n, rooms[i] = 2 * n, places[i] = i * 2 * n;
+	for (int i = 0; i < RANKS * n; i++)
+		out[i] = rank;
+
+	clear();
+	MPI_Scatterv(out, counts, starts, MPI_INT, in, 2 * n, spaced, 1, world);
+	holds(in, 2 * n, step, n, 1);
+	clear();
+	MPI_Igatherv(out, n, MPI_INT, in, rooms, places, spaced, 1, world, &request);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	for (int i = 0; rank == 1 && i < RANKS; i++)
+		holds(in + places[i] * step, 2 * n, step, n, i);
+	clear();
+	MPI_Alltoallv(out, counts, starts, MPI_INT, in, rooms, places, spaced, world);
+	for (int i = 0; i < RANKS; i++)
+		holds(in + places[i] * step, 2 * n, step, n, i);
+
+	MPI_Comm ring;
+	MPI_Cart_create(world, 1, (int[]){RANKS}, (int[]){1}, 0, &ring);
+	clear();
+	MPI_Neighbor_allgather(out, n, MPI_INT, in, 2 * n, spaced, ring);
+	holds(in, 2 * n, step, n, (rank + RANKS - 1) % RANKS);
+}
+
+static void cramped(void) {
+	MPI_Scatterv(out, (int[]){2, 2, 2, 2}, (int[]){0, 2, 4, 6}, MPI_INT, in, rank == 3 ? 1 : 2, MPI_INT, 0, world);
+	MPI_Barrier(world);
+}
+
+// Two pairs of ranks trade, each in a type of its own. The datatypes of empty blocks are not set.
+static void pairs(void) {
+	int counts[RANKS] = {0}, starts[RANKS] = {0};
+	MPI_Datatype types[RANKS] = {0};
+	counts[rank ^ 1] = 1, types[rank ^ 1] = rank < 2 ? MPI_INT : MPI_FLOAT, out[0] = rank;
+	MPI_Alltoallw(out, counts, starts, types, in, counts, starts, types, world);
+	assert(in[0] == (rank ^ 1));
+}
+
+// The others are in the read while the last rank has yet to write.
+static void late(const char *path) {
+	MPI_File file;
+	MPI_Status status;
+	int count;
+	MPI_File_open(world, path, MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+	if (rank == RANKS - 1) {
+		usleep(200000);
+		MPI_File_write_at(file, 0, (int[]){5, 6}, 2, MPI_INT, MPI_STATUS_IGNORE);
+	}
+	MPI_File_read_at_all(file, 0, in, 3, MPI_INT, &status);
+	MPI_Get_count(&status, MPI_INT, &count);
+	assert(count == 2 && in[1] == 6);
+
+	// Interleaved parts, of which only the first two lie in the file.
+	MPI_Datatype spaced;
+	MPI_Type_create_resized(MPI_INT, 0, RANKS * sizeof(int), &spaced);
+	MPI_Type_commit(&spaced);
+	MPI_File_set_view(file, rank * sizeof(int), MPI_INT, spaced, "native", MPI_INFO_NULL);
+	MPI_File_read_all(file, in, 3, MPI_INT, &status);
+	MPI_Get_count(&status, MPI_INT, &count);
+	assert(rank < 2 ? count == 1 && in[0] == 5 + rank : count == 0);
+	MPI_File_close(&file);
+}
+
+int main(int argc, char **argv) {
+#define IS(name) !strcmp(argv[1], name)
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(world, &rank);
+	for (int step = 1; IS("roomy") && step <= 2; step++)
+		roomy(3, step), roomy(LARGE, step);
+	if (IS("cramped")) cramped();
+	if (IS("pairs")) pairs();
+	if (IS("late")) late(argv[2]);
+	return MPI_Finalize();
+}

@@ -18,6 +18,9 @@ _Noreturn void refuse_after_fork(const char *call);
 void before_init(void);
 void after_init(void);
 void after_finalize(void);
+void adopt_handlers(void);
+void restore_usr1(void);
+void exit_if_in_handler(int code);
 int invoke(uintptr_t function, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f);
 uintptr_t allocate(size_t size, size_t alignment);
 void release(uintptr_t memory);
@@ -37,6 +40,16 @@ static inline int enter(const char *call, int index, long *args) {
 		refuse_after_fork(call);
 	return rankwireCall(index, args);
 }
+
+#define ABORT(index) \
+	DEFINE(int, Abort, (long comm, int code)) { \
+		exit_if_in_handler(code); \
+		return enter("MPI_Abort", index, (long[]){comm, code}); \
+	}
+
+// EXTENSION gives a call the names that it has in MPICH, whose own it is.
+#define EXTENSION(name) \
+	extern __typeof__(PMPI_##name) MPIX_##name __attribute__((weak, alias("PMPI_" #name))), PMPIX_##name __attribute__((alias("PMPI_" #name)));
 
 // Programs ask these in inner loops, and entering Go takes ten times as long as the answer.
 // Each word that is remembered has a handle and its result. Handles with the bit made are the program's.

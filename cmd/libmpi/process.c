@@ -3,10 +3,8 @@
 // What a C process needs in order to hold Go's runtime.
 
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +12,7 @@
 
 #include "libmpi.h"
 
-static atomic_bool initializing, initialized, finalized;
+static atomic_bool initialized, finalized;
 
 // A forked child has none of the runtime's threads, and would hang in Go.
 bool forked;
@@ -39,47 +37,13 @@ DEFINE(int, Finalized, (int *flag)) {
 	return 0;
 }
 
-// A signal may come while a thread is on a goroutine's small stack. So from MPI_Init on, every
-// handler runs on the thread's signal stack.
-int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-	static int (*_Atomic next)(int, const struct sigaction *, struct sigaction *);
-	if (!next)
-		next = dlsym(RTLD_NEXT, "sigaction");
-	struct sigaction changed;
-	if (action && initializing) {
-		changed = *action;
-		changed.sa_flags |= SA_ONSTACK;
-		action = &changed;
-	}
-	return next(number, action, old);
-}
-
-static sighandler_t install(int number, sighandler_t handler, int flags) {
-	struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
-	return sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
-}
-
-// The C library's own do not pass through sigaction. Strict ISO C gets the second.
-sighandler_t signal(int number, sighandler_t handler) { return install(number, handler, SA_RESTART); }
-sighandler_t __sysv_signal(int number, sighandler_t handler) { return install(number, handler, SA_RESETHAND | SA_NODEFER); }
-
-static struct sigaction own_usr1;
-
 void before_init(void) {
-	initializing = true;
-	for (int number = 1; number < NSIG; number++) {
-		struct sigaction action;
-		if (!sigaction(number, NULL, &action) && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
-			sigaction(number, &action, NULL);
-	}
-	sigaction(SIGUSR1, NULL, &own_usr1);
+	adopt_handlers();
 	setvbuf(stdout, NULL, _IOLBF, 0); // it is a launcher's pipe, where whole blocks would cut the ranks' lines
 }
 
-// A rank that is its own monitor reports at SIGUSR1, unless the program has a use for that signal.
 void after_init(void) {
-	if (own_usr1.sa_handler != SIG_DFL)
-		sigaction(SIGUSR1, &own_usr1, NULL);
+	restore_usr1();
 	initialized = true;
 }
 

@@ -28,3 +28,11 @@ func TestAnEmptyBlockHasNoType(t *testing.T) { assert.Empty(t, habit(t, 0, "pair
 func TestACollectiveReadSeesWhatWasWrittenBeforeIt(t *testing.T) {
 	assert.Empty(t, habit(t, 0, "late"))
 }
+
+func TestAHandlerOfSIGURGDoesNotSeeThoseOfGo(t *testing.T) { assert.Empty(t, habit(t, 0, "urgent")) }
+
+func TestAHandlerMayAbortDuringACall(t *testing.T) {
+	assert.NotContains(t, habit(t, 59, "aborts"), "goroutine")
+}
+
+func TestAnOpMayHaveAState(t *testing.T) { assert.Empty(t, habit(t, 0, "fortran")) }

@@ -372,6 +372,7 @@ var calls = [...]call{
 	{"MPI_Op_commutative", MPI_Op_commutative, abi.CommNull, -1, false},
 	{"MPI_Op_create", MPI_Op_create, abi.CommNull, -1, false},
 	{"MPI_Op_create_c", MPI_Op_create_c, abi.CommNull, -1, false},
+	{"MPI_Op_create_x", MPI_Op_create_x, abi.CommNull, -1, false},
 	{"MPI_Op_free", MPI_Op_free, abi.CommNull, -1, false},
 	{"MPI_Open_port", nil, abi.CommNull, -1, false},
 	{"MPI_Pack", MPI_Pack, abi.CommNull, 6, false},
@@ -2302,6 +2303,11 @@ func MPI_Op_create(a *Args) {
 func MPI_Op_create_c(a *Args) {
 	r0 := mpiOpCreate(a[0], int32(a[1]) != 0)
 	*pointer[abi.Handle](a[2]) = r0
+}
+
+func MPI_Op_create_x(a *Args) {
+	r0 := mpiOpCreateX(a[0], a[1], int32(a[2]) != 0, a[3])
+	*pointer[abi.Handle](a[4]) = r0
 }
 
 func MPI_Op_free(a *Args) {

@@ -15,6 +15,7 @@ type op struct {
 	builtin  reduce.Op
 	function address // 0 if it is predefined
 	commutes bool
+	state    *address // which the function takes, if it is from MPIX_Op_create_x
 	// last is kept because a communicator knows its schedules by the address of their op.
 	last atomic.Pointer[boundOp]
 }
@@ -45,6 +46,19 @@ func mpiOpCreate(function address, commutes bool) abi.Handle {
 		refuse(abi.ErrArg, "the function is null")
 	}
 	return ops.add(&op{function: function, commutes: commutes})
+}
+
+// mpiOpCreateX is how the libraries of MPICH 5 for Fortran and C++ make an op.
+//
+//mpi:extension
+func mpiOpCreateX(function, destructor address, commutes bool, state address) abi.Handle {
+	h := mpiOpCreate(function, commutes)
+	o := ops.get(h)
+	if o.state = &state; destructor != 0 {
+		// A reduction may go on after MPI_Op_free.
+		runtime.AddCleanup(o, func(state address) { host.Invoke(destructor, [6]uintptr{state}) }, state)
+	}
+	return h
 }
 
 func mpiOpFree(h *abi.Handle) {
@@ -102,7 +116,12 @@ func (o *op) combine(t *datatype, dst, a, b []byte) {
 	defer pins.Unpin()
 	n := len(dst) / t.Size
 	call := func(in, inOut address) {
-		host.Invoke(o.function, [6]uintptr{in, inOut, pinned(&pins, new(n)), pinned(&pins, new(t.handle))})
+		if o.state == nil {
+			host.Invoke(o.function, [6]uintptr{in, inOut, pinned(&pins, new(n)), pinned(&pins, new(t.handle))})
+		} else {
+			host.Invoke(o.function, [6]uintptr{in, inOut, uintptr(n), uintptr(t.handle), *o.state})
+			runtime.KeepAlive(o)
+		}
 	}
 	if aligned := address(min(t.Size&-t.Size, maxAlignment)); t.IsRun(2) && t.True.Lower == 0 && (startOf(a)|startOf(dst))%aligned == 0 {
 		if &dst[0] == &a[0] {

@@ -21,6 +21,7 @@ type call struct {
 	kind              string // of the argument whose handler gets its errors
 	owner             int    // which that is, or -1
 	anytime, constant bool
+	extension         bool // its name starts with MPIX_ too
 }
 
 // In these, $ is the next argument, # says whether counts are wide, and @ is the result.
@@ -110,6 +111,7 @@ func directive(f *ast.FuncDecl, name string) ([]string, bool) {
 // formsOf takes statements with a place for the arguments. The last gives the results.
 func formsOf(f *ast.FuncDecl, name, statements string, in, out []string) (calls []call) {
 	k := call{kind: "Comm", owner: -1}
+	_, k.extension = directive(f, "extension")
 	if _, k.anytime = directive(f, "anytime"); strings.HasPrefix(name, "File_") {
 		k.kind = "File"
 	}

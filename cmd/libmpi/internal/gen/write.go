@@ -50,10 +50,16 @@ func cGlue(calls []call) []byte {
 			words, declared, strings.Join(names, ", "))
 	}
 	for i, k := range calls {
-		if k.constant {
+		switch {
+		case k.name == "Abort":
+			out = fmt.Appendf(out, "\nABORT(%d)", i)
+		case k.constant:
 			out = fmt.Appendf(out, "\nCONSTANT(%s, %d, %#x)", k.name, i, abi.Made)
-		} else {
+		default:
 			out = fmt.Appendf(out, "\nCALL%d(%s, %d)", k.words, k.name, i)
+		}
+		if k.extension {
+			out = fmt.Appendf(out, "\nEXTENSION(%s)", k.name)
 		}
 	}
 	return append(out, '\n')

@@ -1,7 +1,10 @@
 // What programs do that work on MPICH. The first argument names one habit, and the second is a file.
 
+#define _GNU_SOURCE
 #include <assert.h>
+#include <dlfcn.h>
 #include <mpi.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -90,6 +93,49 @@ static void late(const char *path) {
 	MPI_File_close(&file);
 }
 
+static volatile sig_atomic_t urgent_signals;
+
+static void count_urgent(int number) { urgent_signals++; }
+
+// The garbage of the datatypes makes Go stop its threads.
+static void urgent(void) {
+	signal(SIGURG, count_urgent);
+	for (int i = 0; i < 30; i++) {
+		MPI_Datatype type;
+		MPI_Type_create_indexed_block(LARGE, 1, out, MPI_INT, &type);
+		MPI_Type_free(&type);
+	}
+	assert(urgent_signals == 0);
+	kill(getpid(), SIGURG);
+	while (!urgent_signals)
+		usleep(1000);
+	assert(signal(SIGURG, SIG_DFL) == count_urgent);
+}
+
+static void give_up(int number) { MPI_Abort(world, 59); }
+
+static void aborts(void) {
+	signal(SIGALRM, give_up);
+	if (rank == 0)
+		ualarm(50000, 0);
+	MPI_Recv(in, 1, MPI_INT, MPI_ANY_SOURCE, 0, world, MPI_STATUS_IGNORE);
+}
+
+static void add_scaled(int *from, int *to, MPI_Count n, MPI_Datatype type, int *factor) {
+	assert(n == 2 && type == MPI_INT);
+	to[1] += from[1] * *factor;
+}
+
+// This is what MPI_Op_create of MPICH 5's Fortran does.
+static void fortran(void) {
+	int (*create)(void *, void *, int, void *, MPI_Op *) = dlsym(RTLD_DEFAULT, "MPIX_Op_create_x");
+	int factor = 10, to[] = {0, 1};
+	MPI_Op op;
+	assert(create && !create(add_scaled, NULL, 1, &factor, &op));
+	MPI_Reduce_local((int[]){0, 2}, to, 2, MPI_INT, op);
+	assert(to[1] == 21);
+}
+
 int main(int argc, char **argv) {
 #define IS(name) !strcmp(argv[1], name)
 	MPI_Init(&argc, &argv);
@@ -98,6 +144,9 @@ int main(int argc, char **argv) {
 		roomy(3, step), roomy(LARGE, step);
 	if (IS("cramped")) cramped();
 	if (IS("pairs")) pairs();
+	if (IS("urgent")) urgent();
+	if (IS("aborts")) aborts();
+	if (IS("fortran")) fortran();
 	if (IS("late")) late(argv[2]);
 	return MPI_Finalize();
 }

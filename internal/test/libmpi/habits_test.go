@@ -36,3 +36,9 @@ func TestAHandlerMayAbortDuringACall(t *testing.T) {
 }
 
 func TestAnOpMayHaveAState(t *testing.T) { assert.Empty(t, habit(t, 0, "fortran")) }
+
+func TestAnOpGetsADatatypeThatWasFreedEarly(t *testing.T) { assert.Empty(t, habit(t, 0, "freed")) }
+
+func TestThreadsShareTheirFilePointer(t *testing.T) { assert.Empty(t, habit(t, 0, "appends")) }
+
+func TestTheAttachedBufferMayBeAutomatic(t *testing.T) { assert.Empty(t, habit(t, 0, "automatic")) }

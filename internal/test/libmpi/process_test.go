@@ -41,6 +41,10 @@ func TestMistakesAreNamedWithTheirClass(t *testing.T) {
 14 MPI_Sendrecv: message truncated: 8 bytes came from rank 0 with tag 4 for a buffer of 4
 1 MPI_Bsend: invalid buffer: the message needs 100 bytes, and 0 of the attached 0 are free
 37 MPI_File_open: no such file: open /no/such: no such file or directory
+77 MPI_Type_create_hvector: value too large: 1073741823 times 1099511627776 is more than any memory or file has
+3 MPI_Accumulate: invalid datatype: the origin is not made of MPI_INT, as the target is
+3 MPI_Accumulate: invalid datatype: the origin is not made of MPI_DOUBLE_INT, as the target is
+55 MPI_Put: access outside the window: the displacement is 2305843009213693952
 `, job(t, 0, "-n", "1", cRank, "mistakes"))
 }
 

@@ -100,8 +100,9 @@ func (s *Status) Set(bytes int, cancelled bool) {
 
 // Addresses that are none.
 const (
-	InPlace      = ^uintptr(0)
-	StatusIgnore = 1
+	InPlace         = ^uintptr(0)
+	BufferAutomatic = ^uintptr(1)
+	StatusIgnore    = 1
 )
 
 // Ranks, tags and other numbers.

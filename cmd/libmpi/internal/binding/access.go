@@ -7,6 +7,7 @@ import (
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/typemap"
 	"github.com/rankwire/rankwire/internal/rank/reduce"
 	"github.com/rankwire/rankwire/internal/rank/rma"
+	"github.com/rankwire/rankwire/pml"
 )
 
 // target is four arguments: a rank, a displacement, a count and a datatype.
@@ -21,6 +22,9 @@ func (w *window) locate(t target) (rank, offset int, ok bool) {
 		return 0, 0, false
 	}
 	p := w.part(t.rank)
+	if t.displacement != int(int32(t.displacement)) && !fits(t.displacement, p.unit) {
+		refuse(abi.ErrRMARange, "the displacement is %d", t.displacement)
+	}
 	offset = t.displacement * p.unit
 	if span := t.Span(t.count); offset+span.Lower < 0 || offset+span.Upper > p.size {
 		refuse(abi.ErrRMARange, "bytes %d to %d leave the %d of rank %d", offset+span.Lower, offset+span.Upper, p.size, t.rank)
@@ -32,6 +36,16 @@ func mustFit(source, destination buffer) {
 	if source.size() > destination.size() {
 		refuse(abi.ErrTruncate, "%d bytes do not fit a buffer of %d", source.size(), destination.size())
 	}
+}
+
+// operand returns the packed form of what is to be combined into a target.
+func (t target) operand(origin buffer) []byte {
+	if origin.Map != t.Map && origin.size() > 0 && t.unit != nil {
+		if a, b := origin.Signature, t.Signature; a != b && a != pml.AnyType && b != pml.AnyType || origin.size()%t.unit.Size != 0 {
+			refuse(abi.ErrType, "the origin is not made of %s, as the target is", t.unit.name)
+		}
+	}
+	return origin.packed()
 }
 
 // eachBlock visits those of a target until so many bytes are passed. From counts them.
@@ -150,7 +164,7 @@ func (w *window) updatePair(old, operand []byte, rank, offset int, u *unit, o *o
 func mpiAccumulate(origin buffer, t target, o *op, w *window) {
 	if t.rank != abi.ProcNull && o.builtin != reduce.NoOp {
 		mustFit(origin, t.buffer)
-		w.update(nil, origin.packed(), t, o)
+		w.update(nil, t.operand(origin), t, o)
 	}
 }
 
@@ -161,7 +175,7 @@ func mpiGetAccumulate(origin data, result buffer, t target, o *op, w *window) {
 	mustFit(t.buffer, result)
 	var operand []byte
 	if o.builtin != reduce.NoOp {
-		if operand = origin.buffer().packed(); len(operand) != t.size() {
+		if operand = t.operand(origin.buffer()); len(operand) != t.size() {
 			refuse(abi.ErrTruncate, "the origin has %d bytes, and the target %d", len(operand), t.size())
 		}
 	}

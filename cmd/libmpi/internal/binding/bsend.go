@@ -24,8 +24,11 @@ type bufferedSend struct {
 func mpiBufferAttach(at address, size count) {
 	attached.Lock()
 	defer attached.Unlock()
-	if attached.size > 0 {
+	if attached.size > 0 || attached.at == abi.BufferAutomatic {
 		refuse(abi.ErrBuffer, "one is attached already")
+	}
+	if at == abi.BufferAutomatic {
+		size = 0
 	}
 	attached.at, attached.size = at, nonNegative(size, "the size")
 }
@@ -33,6 +36,9 @@ func mpiBufferAttach(at address, size count) {
 func mpiBufferDetach() (at address, size count) {
 	attached.Lock()
 	defer attached.Unlock()
+	if attached.at == abi.BufferAutomatic {
+		attached.size = 0
+	}
 	sends := attached.sends
 	at, size, attached.at, attached.size, attached.used, attached.sends = attached.at, attached.size, 0, 0, 0, nil
 	for _, send := range sends {
@@ -65,7 +71,9 @@ func mpiBsend(b buffer, to, tag int, c *communicator) {
 	defer attached.Unlock()
 	size := b.size() + abi.BsendOverhead
 	if attached.used+size > attached.size {
-		reclaim()
+		if reclaim(); attached.at == abi.BufferAutomatic {
+			attached.size = 2 * (attached.used + size) // only when to reclaim next
+		}
 	}
 	if attached.used+size > attached.size {
 		refuse(abi.ErrBuffer, "the message needs %d bytes, and %d of the attached %d are free", size, attached.size-attached.used, attached.size)

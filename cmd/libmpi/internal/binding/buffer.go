@@ -1,8 +1,6 @@
 package binding
 
 import (
-	"math/bits"
-
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
 	"github.com/rankwire/rankwire/internal/rank/view"
 	"github.com/rankwire/rankwire/pml"
@@ -39,7 +37,7 @@ func (d data) scrutinize() buffer {
 	if !t.committed {
 		refuse(abi.ErrType, "it is not committed")
 	}
-	if high, low := bits.Mul64(uint64(nonNegative(d.count, "the count")), uint64(t.Size)); high != 0 || low >= 1<<60 {
+	if !fits(nonNegative(d.count, "the count"), t.Size) {
 		refuse(abi.ErrCount, "%d elements of %d bytes are too many", d.count, t.Size)
 	}
 	return buffer{d.at, d.count, t}

@@ -11,7 +11,8 @@ import (
 type collective struct {
 	comm.Collective
 	c     *communicator
-	after []func() // once it has succeeded
+	after []func()  // once it has succeeded
+	shown *datatype // whose handle an op of the program's gets, or nil
 }
 
 func (k *collective) run() {
@@ -23,10 +24,16 @@ func (k *collective) run() {
 
 func (k *collective) start() abi.Handle {
 	r := newRequest(&k.c.object, must(k.c.core.Start(forever, &k.Collective)))
-	if after := k.after; after != nil {
+	if k.shown != nil {
+		k.shown.reductions.Add(1)
+	}
+	if after, shown := k.after, k.shown; after != nil || shown != nil {
 		r.finish = func(err error) error {
 			for i := 0; err == nil && i < len(after); i++ {
 				after[i]()
+			}
+			if shown != nil {
+				shown.release()
 			}
 			return err
 		}

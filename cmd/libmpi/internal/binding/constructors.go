@@ -12,15 +12,25 @@ func (t *datatype) derive(m *typemap.Map, combiner abi.Combiner, addresses []int
 	return newDatatype(m, contents{combiner, slices.Concat(integers...), addresses, []*datatype{t}}).handle
 }
 
+// repeats returns how many copies of t a datatype is to have, if its size and its extent allow that.
+func (t *datatype) repeats(n int) int {
+	if nonNegative(n, "a length") > 1 {
+		product(n, max(t.Size, t.Extent(), -t.Extent()))
+	}
+	return n
+}
+
 func (t *datatype) strided(n, length, stride int) *typemap.Map {
-	return typemap.New(typemap.Part{Count: nonNegative(n, "the count"), Stride: stride, Length: nonNegative(length, "the length"), Of: t.Map})
+	t.repeats(product(nonNegative(n, "the count"), nonNegative(length, "the length")))
+	product(max(n-1, 0), stride)
+	return typemap.New(typemap.Part{Count: n, Stride: stride, Length: length, Of: t.Map})
 }
 
 // indexed takes the bytes that a displacement counts in.
 func (t *datatype) indexed(lengths, displacements []int, unit int) *typemap.Map {
 	parts := make([]typemap.Part, len(lengths))
 	for i, length := range lengths {
-		parts[i] = typemap.Block(displacements[i]*unit, nonNegative(length, "a length"), t.Map)
+		parts[i] = typemap.Block(product(displacements[i], unit), t.repeats(length), t.Map)
 	}
 	return typemap.New(parts...)
 }
@@ -30,7 +40,7 @@ func mpiTypeContiguous(n count, t *datatype) abi.Handle {
 }
 
 func mpiTypeVector(n, length, stride count, t *datatype) abi.Handle {
-	return t.derive(t.strided(n, length, stride*t.Extent()), abi.Vector, nil, []int{n, length, stride})
+	return t.derive(t.strided(n, length, product(stride, t.Extent())), abi.Vector, nil, []int{n, length, stride})
 }
 
 //mpi:also Type_hvector
@@ -65,7 +75,7 @@ func mpiTypeCreateStruct(n count, lengths counts, displacements aints, types arr
 	parts := make([]typemap.Part, n)
 	for i, h := range types.slice(n) {
 		made.types = append(made.types, datatypes.get(h))
-		parts[i] = typemap.Block(made.addresses[i], nonNegative(made.ints[1+i], "a length"), made.types[i].Map)
+		parts[i] = typemap.Block(made.addresses[i], made.types[i].repeats(made.ints[1+i]), made.types[i].Map)
 	}
 	return newDatatype(typemap.Struct(parts...), made).handle
 }
@@ -82,6 +92,10 @@ func (t *datatype) array(axes []typemap.Axis, order int) *typemap.Map {
 	case abi.OrderFortran:
 	default:
 		refuse(abi.ErrArg, "the order is %d, and must be MPI_ORDER_C or MPI_ORDER_FORTRAN", order)
+	}
+	whole := 1
+	for _, a := range axes {
+		whole = t.repeats(product(whole, a.Size))
 	}
 	return typemap.Array(t.Map, axes)
 }

@@ -3,6 +3,7 @@ package binding
 import (
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/typemap"
@@ -15,6 +16,8 @@ type datatype struct {
 	// plain is the size of an element, if they are committed, adjacent from the buffer's address on, and not huge. Otherwise it is 0.
 	plain int
 	unit  *unit // or nil
+	// reductions counts the nonblocking ones that will give its handle to an op. MPI_Type_free takes 1 more away.
+	reductions atomic.Int32
 	contents
 	object
 }
@@ -81,7 +84,14 @@ func mpiTypeFree(h *abi.Handle) {
 		refuse(abi.ErrType, "a predefined one cannot be freed")
 	}
 	t.deleteAttributes()
-	datatypes.remove(h)
+	*h = abi.DatatypeNull
+	t.release()
+}
+
+func (t *datatype) release() {
+	if t.reductions.Add(-1) == -1 {
+		datatypes.remove(new(t.handle))
+	}
 }
 
 func mpiTypeDup(t *datatype, h *abi.Handle) {

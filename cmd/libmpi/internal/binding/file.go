@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/rankwire/rankwire/cmd/libmpi/internal/abi"
 	"github.com/rankwire/rankwire/internal/rank/comm"
@@ -26,9 +27,9 @@ type file struct {
 	path     string
 	mode     int
 	view     fileView
-	position int // in etypes
+	position atomic.Int64 // in etypes
 	atomic   bool
-	written  bool        // since the last sync
+	written  atomic.Bool // since the last sync
 	split    *abi.Status // of the split collective that has begun
 	object
 }
@@ -66,8 +67,8 @@ func mpiFileOpen(c *communicator, name string, mode int, hints *info, h *address
 	f.comm = must(c.core.Dup(forever))
 	f.core, f.shared = core.Over(f.comm, f.os), must(rma.NewMixed(f.comm, "FileOpen", &rma.Mixed{Kernel: windowKernel, Size: 8}))
 	if mode&abi.ModeAppend != 0 {
-		f.position = mpiFileGetSize(f)
-		f.setShared(f.position)
+		f.position.Store(int64(mpiFileGetSize(f)))
+		f.setShared(mpiFileGetPosition(f))
 	}
 	f.handle = files.add(f)
 	*h = address(f.handle)
@@ -120,10 +121,9 @@ func mpiFileClose(h *address) {
 func mpiFileDelete(name string, _ *info) { checkIO(os.Remove(name)) }
 
 func (f *file) sync() error {
-	if !f.written {
+	if !f.written.Swap(false) {
 		return nil
 	}
-	f.written = false
 	return f.os.Sync()
 }
 
@@ -186,7 +186,7 @@ func (f *file) setShared(position int) {
 	})
 }
 
-func mpiFileGetPosition(f *file) aint       { return f.position }
+func mpiFileGetPosition(f *file) aint       { return int(f.position.Load()) }
 func mpiFileGetPositionShared(f *file) aint { return f.moveShared(reduce.Sum, 0) }
 
 func (f *file) seek(current, offset, whence int) int {
@@ -209,7 +209,9 @@ func mustBePosition(offset int) int {
 	return offset
 }
 
-func mpiFileSeek(f *file, offset aint, whence int) { f.position = f.seek(f.position, offset, whence) }
+func mpiFileSeek(f *file, offset aint, whence int) {
+	f.position.Store(int64(f.seek(mpiFileGetPosition(f), offset, whence)))
+}
 
 func mpiFileSeekShared(f *file, offset aint, whence int) {
 	check(f.comm.Barrier(forever))

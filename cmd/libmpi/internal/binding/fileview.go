@@ -103,7 +103,8 @@ func mpiFileSetView(f *file, displacement aint, etype, filetype *datatype, repre
 	}
 	f.mustAscend(etype)
 	f.mustAscend(filetype)
-	f.view, f.position = newView(displacement, etype, filetype, representation), 0
+	f.view = newView(displacement, etype, filetype, representation)
+	f.position.Store(0)
 	f.setShared(0)
 }
 
@@ -113,7 +114,7 @@ func mpiFileGetView(f *file, displacement *int, etype, filetype *abi.Handle, rep
 }
 
 func mpiFileGetByteOffset(f *file, offset aint) aint {
-	if at := f.view.extents(mustBePosition(offset)*f.view.unit, 1); at != nil {
+	if at := f.view.extents(product(mustBePosition(offset), f.view.unit), 1); at != nil {
 		return at[0].Offset
 	}
 	return f.view.displacement

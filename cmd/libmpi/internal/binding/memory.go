@@ -2,6 +2,7 @@ package binding
 
 import (
 	"math"
+	"math/bits"
 	"runtime"
 	"unsafe"
 
@@ -130,6 +131,20 @@ func putCount(a address, n count, wide bool) {
 		n = abi.Undefined
 	}
 	numbers{a, wide}.set(0, n)
+}
+
+// fits reports whether the product is so small that a few such can be added.
+func fits(a, b int) bool {
+	high, low := bits.Mul64(uint64(max(a, -a)), uint64(max(b, -b)))
+	return high == 0 && low < 1<<60
+}
+
+// product is for sizes and offsets that the program chooses.
+func product(a, b int) int {
+	if !fits(a, b) {
+		refuse(abi.ErrValueTooLarge, "%d times %d is more than any memory or file has", a, b)
+	}
+	return a * b
 }
 
 func flag(b bool) int {

@@ -13,6 +13,7 @@ import (
 // reduces plans the input: n elements like those of result, which hold them if they are in place.
 func (k *collective) reduces(o *op, from address, n int, result buffer) {
 	kernel, size := o.on(result.datatype)
+	k.shows(o, result.datatype)
 	if from == abi.InPlace {
 		from = result.at
 	}
@@ -21,6 +22,12 @@ func (k *collective) reduces(o *op, from address, n int, result buffer) {
 		k.Element.Signature = element.Signature(reflect.Int8) // it must not be combined with Go's bytes, which have no sign
 	}
 	k.Src = buffer{from, n, result.datatype}.packed()
+}
+
+func (k *collective) shows(o *op, t *datatype) {
+	if o.function != 0 {
+		k.shown = t
+	}
 }
 
 func planReduce(k *collective, from address, result data, o *op, root int, c *communicator) {
@@ -107,6 +114,7 @@ func (k *collective) reducesAcross(o *op, from address, result buffer, first, to
 // folds returns room for the elements of each rank of the other group, and plans their reduction.
 func (k *collective) folds(o *op, result buffer, first, total int) []view.Bytes {
 	kernel, _ := o.on(result.datatype)
+	k.shows(o, result.datatype)
 	all, to := make([]view.Bytes, k.c.peers), result.view()
 	for i := range all {
 		all[i].Data = make([]byte, total*result.Size)

@@ -43,7 +43,7 @@ func (f *file) etypes(d direction, b buffer) int {
 
 // at moves a buffer at an offset of the view.
 func (f *file) at(d direction, with company, offset int, b buffer) abi.Status {
-	where := f.view.extents(mustBePosition(offset)*f.view.unit, f.etypes(d, b)*f.view.unit)
+	where := f.view.extents(product(mustBePosition(offset), f.view.unit), f.etypes(d, b)*f.view.unit)
 	memory, external := b.view(), f.view.representation == external32
 	if external {
 		if memory = (view.Bytes{Data: make([]byte, f.sizeOf(b))}); d == writing {
@@ -51,7 +51,7 @@ func (f *file) at(d direction, with company, offset int, b buffer) abi.Status {
 		}
 	}
 	if d == writing {
-		f.written = true
+		defer f.written.Store(true)
 	}
 	var moved int
 	if with == together && f.interleaves(d, where) {
@@ -148,13 +148,14 @@ func (f *file) movePiece(d direction, memory view.Bytes, from int, piece []byte,
 	return n, err
 }
 
-// atOwn moves a buffer at this rank's pointer.
+// atOwn moves a buffer at this rank's pointer. It takes its range first, so that threads get one each.
 func (f *file) atOwn(d direction, with company, b buffer) abi.Status {
-	s := f.at(d, with, f.position, b)
-	if s.Bytes() == b.size() {
-		f.position += f.etypes(d, b)
-	} else {
-		f.position += s.Bytes() * (f.sizeOf(b) / b.count) / b.Size / f.view.unit
+	n, moved := f.etypes(d, b), 0
+	start := int(f.position.Add(int64(n))) - n
+	defer func() { f.position.Add(int64(moved - n)) }()
+	s := f.at(d, with, start, b)
+	if moved = n; s.Bytes() != b.size() {
+		moved = s.Bytes() * (f.sizeOf(b) / b.count) / b.Size / f.view.unit
 	}
 	return s
 }

@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <dlfcn.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -136,9 +137,64 @@ static void fortran(void) {
 	assert(to[1] == 21);
 }
 
+static void add_all(void *from, void *to, int *n, MPI_Datatype *type) {
+	int size;
+	MPI_Type_size(*type, &size);
+	for (size_t i = 0; i < *n * size / sizeof(int); i++)
+		((int *)to)[i] += ((int *)from)[i];
+}
+
+// The datatype of a reduction is freed early, and another is made.
+static void freed(void) {
+	MPI_Datatype type;
+	MPI_Op op;
+	MPI_Request request;
+	MPI_Op_create(add_all, 1, &op);
+	MPI_Type_contiguous(2, MPI_INT, &type);
+	MPI_Type_commit(&type);
+	if (rank == 0)
+		usleep(100000);
+	MPI_Iallreduce((int[]){1, 1}, in, 1, type, op, world, &request);
+	MPI_Type_free(&type);
+	MPI_Type_contiguous(1, MPI_INT, &type);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	assert(in[1] == RANKS);
+}
+
+static void *append(void *file) {
+	for (int i = 0; i < 10; i++)
+		MPI_File_write(file, out, 1000000, MPI_BYTE, MPI_STATUS_IGNORE);
+	return NULL;
+}
+
+static void appends(const char *path) {
+	MPI_File file;
+	MPI_Offset size;
+	pthread_t threads[4];
+	MPI_File_open(MPI_COMM_SELF, path, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+	for (int i = 0; i < 4; i++)
+		pthread_create(&threads[i], NULL, append, file);
+	for (int i = 0; i < 4; i++)
+		pthread_join(threads[i], NULL);
+	MPI_File_get_size(file, &size);
+	assert(size == 4 * 10 * 1000000);
+}
+
+static void automatic(void) {
+	void *buffer = (void *)-2; // MPI_BUFFER_AUTOMATIC
+	int size;
+	MPI_Buffer_attach(buffer, 0);
+	for (int i = 0; i < 10; i++)
+		MPI_Bsend(out, LARGE, MPI_INT, rank ^ 1, 0, world);
+	for (int i = 0; i < 10; i++)
+		MPI_Recv(in, LARGE, MPI_INT, rank ^ 1, 0, world, MPI_STATUS_IGNORE);
+	MPI_Buffer_detach(&buffer, &size);
+	assert(buffer == (void *)-2 && size == 0);
+}
+
 int main(int argc, char **argv) {
 #define IS(name) !strcmp(argv[1], name)
-	MPI_Init(&argc, &argv);
+	MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &(int){0});
 	MPI_Comm_rank(world, &rank);
 	for (int step = 1; IS("roomy") && step <= 2; step++)
 		roomy(3, step), roomy(LARGE, step);
@@ -147,6 +203,9 @@ int main(int argc, char **argv) {
 	if (IS("urgent")) urgent();
 	if (IS("aborts")) aborts();
 	if (IS("fortran")) fortran();
+	if (IS("freed")) freed();
+	if (IS("appends") && rank == 0) appends(argv[2]);
+	if (IS("automatic")) automatic();
 	if (IS("late")) late(argv[2]);
 	return MPI_Finalize();
 }

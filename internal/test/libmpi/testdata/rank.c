@@ -178,6 +178,17 @@ static void mistakes(void) {
 	say(MPI_Sendrecv(two, 2, MPI_INT, 0, 4, two, 1, MPI_INT, 0, 4, world, MPI_STATUS_IGNORE));
 	say(MPI_Bsend(two, 1, MPI_INT, 0, 0, world));
 	say(MPI_File_open(world, "/no/such", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
+	say(MPI_Type_create_hvector(1 << 30, 1, 1L << 40, MPI_INT, &loose));
+
+	MPI_Win window;
+	void *base;
+	MPI_Win_allocate(64, 8, MPI_INFO_NULL, world, &base, &window);
+	MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+	MPI_Win_fence(0, window);
+	say(MPI_Accumulate(two, 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, window));
+	say(MPI_Accumulate(two, 8, MPI_BYTE, 0, 0, 1, MPI_DOUBLE_INT, MPI_MAXLOC, window));
+	say(MPI_Put(two, 1, MPI_INT, 0, 1L << 61, 1, MPI_INT, window));
+	MPI_Win_free(&window);
 }
 
 int main(int argc, char **argv) {

@@ -22,7 +22,7 @@ func (t *datatype) repeats(n int) int {
 
 func (t *datatype) strided(n, length, stride int) *typemap.Map {
 	t.repeats(product(nonNegative(n, "the count"), nonNegative(length, "the length")))
-	product(max(n-1, 0), stride)
+	product(max(n-1, 0)*flag(length > 0), stride)
 	return typemap.New(typemap.Part{Count: n, Stride: stride, Length: length, Of: t.Map})
 }
 
@@ -30,7 +30,8 @@ func (t *datatype) strided(n, length, stride int) *typemap.Map {
 func (t *datatype) indexed(lengths, displacements []int, unit int) *typemap.Map {
 	parts := make([]typemap.Part, len(lengths))
 	for i, length := range lengths {
-		parts[i] = typemap.Block(product(displacements[i], unit), t.repeats(length), t.Map)
+		// The displacement of an empty block may be anything.
+		parts[i] = typemap.Block(product(displacements[i], unit*flag(length > 0)), t.repeats(length), t.Map)
 	}
 	return typemap.New(parts...)
 }
@@ -40,7 +41,7 @@ func mpiTypeContiguous(n count, t *datatype) abi.Handle {
 }
 
 func mpiTypeVector(n, length, stride count, t *datatype) abi.Handle {
-	return t.derive(t.strided(n, length, product(stride, t.Extent())), abi.Vector, nil, []int{n, length, stride})
+	return t.derive(t.strided(n, length, product(stride, t.Extent()*flag(n > 1 && length > 0))), abi.Vector, nil, []int{n, length, stride})
 }
 
 //mpi:also Type_hvector

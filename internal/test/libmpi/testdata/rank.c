@@ -178,6 +178,7 @@ static void mistakes(void) {
 	say(MPI_Sendrecv(two, 2, MPI_INT, 0, 4, two, 1, MPI_INT, 0, 4, world, MPI_STATUS_IGNORE));
 	say(MPI_Bsend(two, 1, MPI_INT, 0, 0, world));
 	say(MPI_File_open(world, "/no/such", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
+	assert(!MPI_Type_create_hindexed(2, (int[]){0, 1}, (MPI_Aint[]){1L << 62, 0}, MPI_INT, &loose));
 	say(MPI_Type_create_hvector(1 << 30, 1, 1L << 40, MPI_INT, &loose));
 
 	MPI_Win window;

@@ -19,6 +19,7 @@ const (
 	// The rest have a reply.
 	get
 	fetch
+	scatterFetch
 	swap
 	tryLock
 	unlock
@@ -166,7 +167,7 @@ func (w *Window) perform(p part, rank int, a *access) error {
 	switch a.opcode {
 	case put:
 		copy(p.bytes(a.at, a.size), a.operand)
-	case scatter:
+	case scatter, scatterFetch:
 		for block := range a.blocks() {
 			if err := w.perform(p, rank, block); err != nil {
 				return err

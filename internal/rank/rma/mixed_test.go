@@ -25,7 +25,7 @@ const int32Kind = 1
 
 func kernel(uint8, reduce.Op) (int, reduce.Func) { return 4, reduce.Kernel(reduce.Sum, reflect.Int32) }
 
-func TestScatteredBlocksAreAccumulatedWholeAtAnyAlignment(t *testing.T) {
+func TestScatteredBlocksAreAccumulatedAndFetchedWholeAtAnyAlignment(t *testing.T) {
 	const ranks, blocks, stride = 3, 2000, 7
 	for _, mappable := range []bool{false, true} {
 		mpitest.Run(t, ranks, func(t *testing.T, world *mpi.Comm) {
@@ -46,6 +46,14 @@ func TestScatteredBlocksAreAccumulatedWholeAtAnyAlignment(t *testing.T) {
 			for i := 0; c.Rank == 0 && i < blocks; i++ {
 				require.Equal(t, append(binary.LittleEndian.AppendUint32(nil, uint32(ranks*i)), 0, 0, 0), w.Local()[i*stride:][:stride])
 			}
+			old, want := make([]byte, 4*blocks), []byte(nil)
+			s = rma.Scatter{Window: w, Rank: 0, Kind: int32Kind, Op: reduce.NoOp, Old: old}
+			for i := range blocks {
+				want = binary.LittleEndian.AppendUint32(want, uint32(ranks*i))
+				require.NoError(t, s.Add(make([]byte, 4), i*stride))
+			}
+			require.NoError(t, s.Send())
+			assert.Equal(t, want, old)
 			assert.NoError(t, w.Close(t.Context()))
 		})
 	}

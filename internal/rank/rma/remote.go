@@ -135,7 +135,7 @@ func (w *Window) readAccess(b []byte, bytes int) (a access, tag int, ok bool) {
 		ok = len(a.operand) == a.size || len(a.operand) == 0
 	case accumulate:
 		ok = len(a.operand) == a.size
-	case scatter:
+	case scatter, scatterFetch:
 		ok = true
 		for block := range a.blocks() {
 			ok = ok && block.operand != nil && w.holds(block, bytes)
@@ -195,6 +195,12 @@ func (w *Window) handle(ctx context.Context, rank, tag int, a *access, result []
 		}
 	case fetch, swap:
 		a.result = result[:a.size]
+	case scatterFetch:
+		size := 0
+		for block := range a.blocks() {
+			size += block.size
+		}
+		a.result = result[:size]
 	case tryLock:
 		a.result = result[:lockReplySize]
 	}

@@ -12,9 +12,12 @@ type Scatter struct {
 	Window *Window
 	Rank   int
 	// The blocks are accumulated, or with Kind 0 put.
-	Kind   uint8
-	Op     reduce.Op
+	Kind uint8
+	Op   reduce.Op
+	// Old, if not nil, gets the old values of blocks that are accumulated, one after the other.
+	Old    []byte
 	blocks []byte
+	size   int // of their bytes
 }
 
 const blockHeader, maxBlock = 10, maxOperand / 2
@@ -34,26 +37,38 @@ func (s *Scatter) Add(src []byte, offset int) error {
 	switch {
 	case !alone:
 		s.blocks = append(le.AppendUint16(le.AppendUint64(s.blocks, uint64(offset)), uint16(len(src))), src...)
+		s.size += len(src)
 		return nil
 	case s.Kind == 0:
 		return w.Put(src, len(src), s.Rank, offset)
 	}
-	return w.Update(nil, src, len(src), s.Rank, offset, s.Kind, s.Op)
+	return w.Update(take(&s.Old, len(src)), src, len(src), s.Rank, offset, s.Kind, s.Op)
+}
+
+// take cuts n bytes off a result, which may be nil.
+func take(result *[]byte, n int) (first []byte) {
+	if *result != nil {
+		first, *result = (*result)[:n], (*result)[n:]
+	}
+	return first
 }
 
 // Send ends a Scatter.
 func (s *Scatter) Send() error {
-	blocks := s.blocks
-	if s.blocks = blocks[:0]; len(blocks) == 0 {
+	if len(s.blocks) == 0 {
 		return nil
 	}
-	return s.Window.do(s.Rank, 0, 0, &access{opcode: scatter, kind: s.Kind, op: s.Op, operand: blocks})
+	a := access{opcode: scatter, kind: s.Kind, op: s.Op, operand: s.blocks, result: take(&s.Old, s.size)}
+	if s.blocks, s.size = s.blocks[:0], 0; a.result != nil {
+		a.opcode = scatterFetch
+	}
+	return s.Window.do(s.Rank, 0, 0, &a)
 }
 
 // blocks yields the accesses of a scatter. One that is cut short has no operand.
 func (a *access) blocks() iter.Seq[*access] {
 	return func(yield func(*access) bool) {
-		block := access{opcode: accumulate, kind: a.kind, op: a.op}
+		result, block := a.result, access{opcode: accumulate, kind: a.kind, op: a.op}
 		if a.kind == 0 {
 			block.opcode = put
 		}
@@ -62,6 +77,7 @@ func (a *access) blocks() iter.Seq[*access] {
 				block.at, block.size = int(le.Uint64(rest)), int(le.Uint16(rest[8:]))
 				if block.size <= len(rest)-blockHeader {
 					block.operand = rest[blockHeader:][:block.size]
+					block.result = take(&result, block.size)
 				}
 			}
 			if !yield(&block) || block.operand == nil {

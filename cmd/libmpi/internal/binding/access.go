@@ -126,8 +126,11 @@ func (w *window) update(old, operand []byte, t target, o *op) {
 	if u == nil || o.builtin < reduce.Ops && u.inMemory[o.builtin] == nil {
 		o.refuse(t.datatype)
 	}
-	if old == nil && u.IsRun(1) && !t.IsRun(t.count) {
-		t.scatter(operand, start, &rma.Scatter{Window: w.core, Rank: rank, Kind: u.kind, Op: o.builtin})
+	if u.IsRun(1) && !t.IsRun(t.count) {
+		if o.builtin == reduce.NoOp {
+			operand = old // it gives only the lengths
+		}
+		t.scatter(operand, start, &rma.Scatter{Window: w.core, Rank: rank, Kind: u.kind, Op: o.builtin, Old: old})
 		return
 	}
 	cut := func(b []byte, from, length int) []byte {

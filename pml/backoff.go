@@ -58,6 +58,8 @@ const (
 	// Behind a long run queue, those would keep the process's timers and other threads busy for seconds.
 	longestTurns = 2 * time.Millisecond
 	maxSkips     = 63
+	// A sender outlasts its receiver's copy, within reason. Woken, it would often land on that rank's CPU.
+	bytesPerSpin, maxSpins = 512 << 10, 32
 	// A poller that has stepped aside for so many calls is in the callers' way.
 	maxCallsBeside = 8
 
@@ -143,6 +145,8 @@ func (p *progress) patience(w *waiter) time.Duration {
 		return 0
 	case w != &p.daemon && p.spunInVain:
 		return p.e.cfg.Spin / 16
+	case w != &p.daemon && !p.oversubscribed:
+		return p.e.cfg.Spin * time.Duration(min(1+p.e.rendezvous.unseen/bytesPerSpin, maxSpins))
 	}
 	return p.e.cfg.Spin
 }

@@ -64,10 +64,10 @@ func (e *Engine) Leaks() error {
 	e.matcher.eachMessage(func(*message) { unmatched++ })
 	counts := [...]int{
 		held, e.requests.active, e.requests.moving, e.scheduler.running, e.progress.watchers, unmatched, queued,
-		e.rendezvous.announcements.size, len(e.comms.known), len(e.comms.relays), e.cfg.Loans - lent - e.peers.unlent,
+		e.rendezvous.announcements.size, len(e.comms.known), len(e.comms.relays), e.cfg.Loans - lent - e.peers.unlent, e.rendezvous.unseen,
 	}
 	if counts != [len(counts)]int{} {
-		return fmt.Errorf("requests held, active, moving, schedules, watchers, unmatched, queued, RTSs, communicators, relays, loans: %v", counts)
+		return fmt.Errorf("requests held, active, moving, schedules, watchers, unmatched, queued, RTSs, communicators, relays, loans, unseen bytes: %v", counts)
 	}
 	return nil
 }

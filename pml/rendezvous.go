@@ -27,6 +27,8 @@ type rendezvous struct {
 	announcements table[message] // each RTS that has come and is not accepted, by its sender
 	spare         []*transfer
 	backlog       []*peer // have data frames to write, and room for them
+	// unseen is the bytes of the sends that a peer's CPU may be copying, of which this rank hears nothing meanwhile.
+	unseen int
 }
 
 // transfers is the rendezvous state of one peer.
@@ -67,6 +69,7 @@ type protocol struct {
 	timedBy *tuner
 	trial   Method // what the tuner chose, which may have been impossible
 	started time.Duration
+	unseen  int // its part of rendezvous.unseen
 }
 
 // stream is a range of a send that goes in data frames.
@@ -94,6 +97,7 @@ func (z *rendezvous) release(r *request) {
 		r.parent.run.stage(r.step)
 	}
 	t.own.deregister()
+	z.unseen -= t.unseen
 	if t.protocol, r.transfer = (protocol{}), nil; len(z.spare) < minShrink {
 		z.spare = append(z.spare, t)
 	}
@@ -117,7 +121,9 @@ func (z *rendezvous) writeRTS(r *request) bool {
 	le.PutUint64(frame[32:], uint64(r.handle))
 	copy(frame[rtsSize:], t.registered().rdmaKey)
 	p.commit(frame, btl.Urgent|r.commitFlags())
-	r.state = announced
+	if r.state = announced; p.best.CPUCopy {
+		t.unseen, z.unseen = r.size, z.unseen+r.size-t.unseen
+	}
 	return true
 }
 

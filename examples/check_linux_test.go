@@ -60,6 +60,9 @@ func TestProcessesEveryExamplePassesTheCheckSilently(t *testing.T) {
 	require.NotEmpty(t, mains)
 	for _, file := range mains {
 		name := filepath.Dir(file)
+		if name == "python" {
+			continue // it needs mpi4py, so internal/test/libmpi checks it
+		}
 		t.Run(name, func(t *testing.T) {
 			if name == "join" {
 				line, judgeListener := start(t, "2", name, "listen 127.0.0.1:0")

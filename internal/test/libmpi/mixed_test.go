@@ -137,5 +137,5 @@ func TestGoSpawnsRanksOfC(t *testing.T) {
 
 func TestTheExampleHasWorkersInPython(t *testing.T) {
 	const example = "../../../examples/python"
-	assert.Equal(t, "π is about 3.141592654, from 100 tasks on 3 workers\n", job(t, 0, "-n", "1", example, ":", "-n", "3", python, example+"/worker.py"))
+	assert.Equal(t, "π is about 3.141592654, from 100 tasks on 3 workers\n", job(t, 0, "--check", "-n", "1", example, ":", "-n", "3", python, example+"/worker.py"))
 }

@@ -2,8 +2,16 @@
 
 package coordinator
 
-import "time"
+import (
+	"fmt"
+	"net"
+	"time"
+)
 
 func limitRetransmission(uintptr, time.Duration) {}
 
-func namespace() string { return "" }
+// namespace tells apart machines that have one name, as laptops often do.
+func namespace() string {
+	addresses, _ := net.InterfaceAddrs() // without them, the name decides
+	return fmt.Sprint(addresses)
+}

@@ -4,6 +4,9 @@ package shm
 
 import (
 	"fmt"
+	"net"
+	"os"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,4 +112,20 @@ func TestAWindowOpensWhenAPeerAnswersOrStaysSilent(t *testing.T) {
 		time.Sleep(invitationLife / 2)
 		require.Zero(t, w.opensAt())
 	})
+}
+
+func TestADiallerIsNotRefusedForAShortageThatHasJustPassed(t *testing.T) {
+	name := fmt.Sprint("@rankwire-test-", os.Getpid())
+	l, err := listen(name)
+	require.NoError(t, err)
+	defer l.close()
+	conn, err := net.Dial("unixpacket", name)
+	require.NoError(t, err)
+	defer conn.Close()
+	accepted := 0
+	assert.True(t, l.refuseAll(syscall.EMFILE, func(s socket) {
+		accepted++
+		s.close()
+	}))
+	assert.Equal(t, 1, accepted)
 }

@@ -42,18 +42,22 @@ func (l *listener) acceptAll(patience time.Duration, accepted func(socket)) {
 		l.retry = retry{}
 		accepted(s)
 	}
-	if errors.Is(err, unix.EAGAIN) || !l.retry.outlasts(patience) && l.refuseAll(syslimit.Name(err)) {
+	if errors.Is(err, unix.EAGAIN) || !l.retry.outlasts(patience) && l.refuseAll(syslimit.Name(err), accepted) {
 		l.retry = retry{}
 	}
 }
 
 // refuseAll reports whether it could empty the backlog.
-func (l *listener) refuseAll(why error) bool {
+func (l *listener) refuseAll(why error, accepted func(socket)) bool {
 	closeFDs(l.spare)
 	l.spare = -1
 	defer l.keepSpare()
 	s, err := l.socket.accept()
 	for ; err == nil; s, err = l.socket.accept() {
+		if l.keepSpare(); l.spare >= 0 { // the shortage has passed meanwhile
+			accepted(s)
+			continue
+		}
 		_ = s.send(notice(kindRefusal, why.Error())) // the close says the rest
 		s.close()
 	}

@@ -30,7 +30,12 @@ const byShrink, bySelf = -1, -2
 
 func (c *Comm) nextID(of *children, color int64) uint64 {
 	of.count++
-	sum := sha256.Sum256(le.AppendUint64(le.AppendUint64(le.AppendUint64(nil, c.id), of.count), uint64(color)))
+	return IDOf(int(c.id), int(of.count), int(color))
+}
+
+// IDOf returns the id of the communicator that some numbers describe.
+func IDOf(numbers ...int) uint64 {
+	sum := sha256.Sum256(AppendCounts(nil, numbers...))
 	return le.Uint64(sum[:]) &^ 1
 }
 

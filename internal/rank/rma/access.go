@@ -161,7 +161,7 @@ func (w *Window) do(rank, offset, count int, a *access) error {
 
 // perform carries an access out for a rank.
 func (w *Window) perform(p part, rank int, a *access) error {
-	if w.isDynamic() && a.size > 0 && !w.mixed.Attached(a.at, a.size) {
+	if w.isDetached(a) {
 		return comm.Invalid("the memory is not attached to the window")
 	}
 	switch a.opcode {

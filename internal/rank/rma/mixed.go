@@ -68,3 +68,8 @@ func (w *Window) kernel(a *access) (reduce.Func, error) {
 }
 
 func (w *Window) isDynamic() bool { return w.mixed != nil && w.mixed.Attached != nil }
+
+// isDetached reports whether an access touches memory that this rank has not attached.
+func (w *Window) isDetached(a *access) bool {
+	return w.isDynamic() && a.size > 0 && !w.mixed.Attached(a.at, a.size)
+}

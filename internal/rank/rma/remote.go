@@ -68,13 +68,7 @@ func (w *Window) send(rank int, a *access) error {
 
 // cut takes the first n bytes off an access that combines, and returns their access.
 func (a *access) cut(n int) *access {
-	first := &access{opcode: a.opcode, op: a.op, kind: a.kind, at: a.at, size: n}
-	if a.operand != nil {
-		first.operand, a.operand = a.operand[:n], a.operand[n:]
-	}
-	if a.result != nil {
-		first.result, a.result = a.result[:n], a.result[n:]
-	}
+	first := &access{opcode: a.opcode, op: a.op, kind: a.kind, at: a.at, size: n, operand: take(&a.operand, n), result: take(&a.result, n)}
 	a.at, a.size = a.at+n, a.size-n
 	return first
 }
@@ -173,7 +167,7 @@ func (w *Window) serve(ctx context.Context) {
 			return
 		}
 		a, tag, ok := w.readAccess(message[:status.Count], len(w.Local()))
-		if !ok || w.isDynamic() && a.size > 0 && !w.mixed.Attached(a.at, a.size) {
+		if !ok || w.isDetached(&a) {
 			w.c.PML.Revoke()
 			return
 		}

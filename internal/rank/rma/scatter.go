@@ -45,10 +45,10 @@ func (s *Scatter) Add(src []byte, offset int) error {
 	return w.Update(take(&s.Old, len(src)), src, len(src), s.Rank, offset, s.Kind, s.Op)
 }
 
-// take cuts n bytes off a result, which may be nil.
-func take(result *[]byte, n int) (first []byte) {
-	if *result != nil {
-		first, *result = (*result)[:n], (*result)[n:]
+// take cuts n bytes off a buffer, which may be nil.
+func take(b *[]byte, n int) (first []byte) {
+	if *b != nil {
+		first, *b = (*b)[:n], (*b)[n:]
 	}
 	return first
 }

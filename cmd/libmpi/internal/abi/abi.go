@@ -144,7 +144,6 @@ const (
 	LockExclusive  = 234
 	LockShared     = 235
 	ModeNoCheck    = 1024
-	ModeNoSucceed  = 16384
 
 	ModeCreate          = 1
 	ModeReadOnly        = 2

@@ -2,7 +2,6 @@ package binding
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -102,23 +101,18 @@ func mpiIntercommMerge(c *communicator, high bool) abi.Handle {
 	return newIntra(must(c.mustBeInter().core.Split(forever, "Split", 0, int64(flag(high)))), c.errhandler()).register()
 }
 
-func hashOf(description []byte) uint64 {
-	sum := sha256.Sum256(description)
-	return le.Uint64(sum[:]) &^ 1
-}
-
 func mpiCommCreateGroup(c *communicator, g group, tag int) abi.Handle {
 	ranks := c.mustBeIntra().localGroup().ranksOf(g)
 	if mpiGroupRank(g) == abi.Undefined {
 		return abi.CommNull
 	}
-	key := hashOf(comm.AppendCounts(comm.AppendCounts(nil, int(c.core.ID()), tag), ranks...))
+	key := comm.IDOf(append([]int{int(c.core.ID()), tag}, ranks...)...)
 	c.mu.Lock()
 	if c.creations == nil {
 		c.creations = map[uint64]int{}
 	}
 	c.creations[key]++
-	id := hashOf(comm.AppendCounts(nil, int(key), c.creations[key]))
+	id := comm.IDOf(int(key), c.creations[key])
 	c.mu.Unlock()
 	return newIntra(assemble(id, g), c.errhandler()).register()
 }

@@ -109,7 +109,7 @@ func windowKernel(kind uint8, op reduce.Op) (size int, combine reduce.Func) {
 	case kind == 0 || int(kind) >= len(units):
 		return 0, nil
 	case op == reduce.Replace:
-		combine = func(dst, _, b []byte) { copy(dst, b) }
+		combine, _ = reduce.ForWindow(op, nil) // it fits any type
 	case op < reduce.Ops:
 		combine = units[kind].inMemory[op]
 	}
